@@ -1,0 +1,43 @@
+"""Detect, track and count crops along a row. docs/python.md shows this API in use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from edgecount.counting.identities import IdentityCounter as IdentityCounter
+    from edgecount.counting.landmarks import MapCounter as MapCounter
+    from edgecount.counting.line import LineCounter as LineCounter
+    from edgecount.detection.detector import Detector as Detector
+    from edgecount.errors import EdgecountError as EdgecountError
+    from edgecount.options import RunOptions as RunOptions
+    from edgecount.outputs.report import Record as Record
+    from edgecount.running import run as run
+    from edgecount.stills import count_photos as count_photos
+    from edgecount.tracking.bytetrack import ByteTracker as ByteTracker
+    from edgecount.tracking.bytetrack import TrackerSettings as TrackerSettings
+    from edgecount.types import Detections as Detections
+
+# Each name is imported on first use, which keeps `edgecount --help` quick.
+_HOMES = {
+    "ByteTracker": "tracking.bytetrack",
+    "Detections": "types",
+    "Detector": "detection.detector",
+    "EdgecountError": "errors",
+    "IdentityCounter": "counting.identities",
+    "LineCounter": "counting.line",
+    "MapCounter": "counting.landmarks",
+    "Record": "outputs.report",
+    "RunOptions": "options",
+    "TrackerSettings": "tracking.bytetrack",
+    "count_photos": "stills",
+    "run": "running",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'edgecount' has no attribute {name!r}")
+    return getattr(import_module(f"edgecount.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Cython building blocks that the tracker and the counters share."""

@@ -1,0 +1,3 @@
+from edgecount.types import Flags, Floats, Ints
+
+def match(rows: Ints, columns: Ints, gains: Floats) -> Flags: ...

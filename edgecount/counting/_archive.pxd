@@ -1,0 +1,16 @@
+cimport cython
+from libcpp.map cimport multimap
+from libcpp.vector cimport vector
+
+from edgecount.counting._landmark cimport Landmark
+
+
+@cython.final
+cdef class Archive:
+    cdef multimap[double, Landmark] sides[2]
+
+    cdef bint empty(self) noexcept nogil
+    cdef void clear(self) noexcept nogil
+    cdef void swap(self, Archive other) noexcept nogil
+    cdef void put(self, const Landmark* landmark, double travel, bint ahead) noexcept nogil
+    cdef void take(self, double travel, double reach, vector[Landmark]* out) noexcept nogil

@@ -1,0 +1,42 @@
+"""Counted landmarks that have left the picture, ordered by the travel at which they left it."""
+
+cimport cython
+from cython.operator cimport dereference, predecrement
+from libcpp.pair cimport pair
+
+cdef size_t CAPACITY = 20000
+"""On each side of the camera. The farthest are forgotten, which keeps memory flat in a run of any length."""
+
+
+@cython.final
+cdef class Archive:
+    # sides[0] lies behind the camera and sides[1] ahead. Keys are signed so that the nearest come first.
+
+    cdef bint empty(self) noexcept nogil:
+        return self.sides[0].empty() and self.sides[1].empty()
+
+    cdef void clear(self) noexcept nogil:
+        self.sides[0].clear()
+        self.sides[1].clear()
+
+    cdef void swap(self, Archive other) noexcept nogil:
+        self.sides[0].swap(other.sides[0])
+        self.sides[1].swap(other.sides[1])
+
+    cdef void put(self, const Landmark* landmark, double travel, bint ahead) noexcept nogil:
+        cdef multimap[double, Landmark]* side = &self.sides[ahead]
+        cdef multimap[double, Landmark].iterator farthest
+        side.insert(pair[double, Landmark](travel if ahead else -travel, landmark[0]))
+        if side.size() > CAPACITY:
+            farthest = side.end()
+            side.erase(predecrement(farthest))
+
+    cdef void take(self, double travel, double reach, vector[Landmark]* out) noexcept nogil:
+        """Move out the landmarks that a camera within `reach` of `travel` has come back to."""
+        cdef multimap[double, Landmark]* side
+        cdef int ahead
+        for ahead in range(2):
+            side = &self.sides[ahead]
+            while not side.empty() and dereference(side.begin()).first < (travel if ahead else -travel) + reach:
+                out.push_back(dereference(side.begin()).second)
+                side.erase(side.begin())

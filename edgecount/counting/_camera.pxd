@@ -1,0 +1,25 @@
+cimport cython
+
+from edgecount.counting._model cimport Camera, Settings
+
+
+@cython.final
+cdef class Motion:
+    cdef Camera camera
+    cdef Settings settings
+    cdef double nearness        # of the crop: the scale of everything else
+    cdef double direction[3]    # of travel, a unit vector
+    cdef double scatter[9]      # of the recent directions
+    cdef double chord_start[3]
+    cdef double last_position[3]
+    cdef int chords
+    cdef double travel          # signed, along `direction`, in depths of the crop
+    cdef double step            # its change in this frame
+
+    cdef void advance(self, double step_s) noexcept nogil
+    cdef void settle(self) noexcept nogil
+    cdef double speed(self) noexcept nogil
+    cdef double travel_variance(self) noexcept nogil
+    cdef void widen(self, Camera* camera, double travel_variance, double angle_variance) noexcept nogil
+    cdef void forget_place(self) noexcept nogil
+    cdef void jump(self, const double* shift) noexcept nogil

@@ -1,0 +1,87 @@
+"""What every counting rule takes and gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from edgecount.types import Detections, Expected, Flags, Flow, Ints, Tracks
+
+
+@dataclass(frozen=True)
+class Standard:
+    """The evidence that an object needs before any rule counts it."""
+
+    threshold: float = 0.5
+    """The score from which a box would count in a photo."""
+    min_sightings: int = 3
+    """At or above the threshold. A flicker of a frame or two never counts."""
+    min_surplus: float = 1.0
+    weight_power: float = 1.0
+    stale: float = 1.0
+
+
+class CropObject(NamedTuple):
+    """The latest knowledge of one object. A later one with the same id replaces it."""
+
+    id: int
+    class_index: int
+    confidence: float
+    width: float
+    height: float
+    """The size of its box, in pixels."""
+    time_s: float
+    """When the camera passed it, when it crossed the line, or for the identity rule when it was first seen."""
+    distance: float | None = None
+    """Along the row, in picture lengths (the longer side) at the crop's depth."""
+    depth: float | None = None
+    """Across the row, in the map's own unit."""
+    stretch: int = 1
+    status: str = "counted"
+    """Or why it is not: `row_behind`, or `crossed_back`."""
+
+
+class Event(NamedTuple):
+    """Something that a user of the count should know of."""
+
+    kind: str
+    message: str
+
+
+@dataclass(slots=True)
+class News:
+    """What changed. Apply `objects` first, then `merges`."""
+
+    objects: list[CropObject] = field(default_factory=list)
+    merges: list[tuple[int, int]] = field(default_factory=list)
+    """An id that has ended, and the one that it proved to be."""
+    events: list[Event] = field(default_factory=list)
+
+
+class Counts(NamedTuple):
+    """The state of the count after one frame. The arrays have a row per row of that frame's `Tracks`."""
+
+    total: int
+    ids: Ints
+    """Of the objects, which outlast tracks."""
+    counted: Flags
+    recognised: Flags
+    """Counted before, and found again under a new track."""
+    distance: float | None
+    """Where the camera is along the row."""
+    news: News
+
+
+class Counter(Protocol):
+    """A counting rule. For each frame call `predict`, then the tracker, then `update`."""
+
+    @property
+    def total(self) -> int: ...
+
+    def predict(self, time_s: float, flow: Flow | None, detections: Detections) -> Expected | None: ...
+
+    def update(self, tracks: Tracks) -> Counts: ...
+
+    def finish(self) -> News:
+        """The last word on the objects still in view."""
+        ...

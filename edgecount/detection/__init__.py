@@ -1,0 +1,1 @@
+"""Pixels in, boxes out: the model file and the runtimes that execute it."""

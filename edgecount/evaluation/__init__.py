@@ -1,0 +1,1 @@
+"""Scores against ground truth, and simulated rows that supply it."""

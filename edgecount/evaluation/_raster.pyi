@@ -1,0 +1,6 @@
+from edgecount.types import Floats, Image, Ints
+
+def backdrop(rays: Floats, rotation: Floats, position: Floats, soil: Image, sky: Image) -> Image: ...
+def paint(
+    picture: Image, atlas: Image, sprite: Ints, centre: Floats, along: Floats, across: Floats, light: Floats
+) -> tuple[Floats, Floats]: ...

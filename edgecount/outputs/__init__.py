@@ -1,0 +1,1 @@
+"""Where results go: the run record, the files derived from it, and annotated pictures."""

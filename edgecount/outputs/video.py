@@ -1,0 +1,53 @@
+"""H.264 video files."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.video.reformatter import VideoReformatter
+
+from edgecount.outputs.drawing import draw_line, draw_step
+from edgecount.outputs.output import Step
+from edgecount.types import Image, Size
+
+TIME_BASE = Fraction(1, 90_000)
+
+
+class VideoWriter:
+    def __init__(self, path: Path, size: Size, fps: float, *, preset: str = "ultrafast", quality: int = 23) -> None:
+        """`preset` and `quality` are x264's preset and CRF."""
+        # In fragments, so that what was written before a power cut still plays.
+        self._container = av.open(str(path.absolute()), "w", options={"movflags": "frag_keyframe+empty_moov+delay_moov"})
+        self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), {"preset": preset, "crf": str(quality), "g": "60"})
+        self._stream.width, self._stream.height = (side + side % 2 for side in size)  # 4:2:0 needs even sides
+        self._stream.pix_fmt = "yuv420p"
+        self._stream.codec_context.time_base = TIME_BASE
+        self._reformatter, self._last_tick = VideoReformatter(), -1
+
+    def add(self, image: Image, time_s: float) -> None:
+        frame = av.VideoFrame.from_ndarray(image, "bgr24")
+        frame = self._reformatter.reformat(frame, self._stream.width, self._stream.height, "yuv420p")
+        self._last_tick = max(self._last_tick + 1, round(time_s / TIME_BASE))
+        frame.pts, frame.time_base = self._last_tick, TIME_BASE
+        self._container.mux(self._stream.encode(frame))
+
+    def close(self) -> None:
+        try:
+            self._container.mux(self._stream.encode())
+        finally:
+            self._container.close()
+
+
+class AnnotatedVideo:
+    def __init__(self, writer: VideoWriter, line: Callable[[], Sequence[float]] | None = None) -> None:
+        """`line` gives the counting line, if the rule has one."""
+        self._writer, self._line = writer, line
+
+    def write(self, step: Step) -> None:
+        image = step.frame.full_image
+        if image is not None:
+            if self._line:
+                draw_line(image, self._line())
+            draw_step(image, step)
+            self._writer.add(image, step.frame.time_s)

@@ -1,0 +1,28 @@
+"""The loop: source -> detector -> tracker -> counter -> outputs."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from edgecount.counting.results import Counter
+from edgecount.outputs.output import Step
+from edgecount.tracking.bytetrack import ByteTracker
+from edgecount.tracking.flow import FlowMeter
+from edgecount.types import Detections, Frame
+
+
+def count_frames(
+    frames: Iterable[Frame],
+    detect: Callable[[Frame], Detections],
+    flow: FlowMeter | None,
+    tracker: ByteTracker,
+    counter: Counter,
+    outputs: Sequence[Callable[[Step], None]],
+) -> None:
+    for frame in frames:
+        detections = detect(frame)
+        expected = counter.predict(frame.time_s, flow.measure(frame) if flow else None, detections)
+        tracks = tracker.update(detections, frame.time_s, expected)
+        counts = counter.update(tracks)
+        step = Step(frame, tracks, counts, latency_s=time.monotonic() - frame.arrival_s)
+        for output in outputs:
+            output(step)

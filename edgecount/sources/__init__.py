@@ -1,0 +1,1 @@
+"""Cameras, videos and photos as upright BGR pictures."""

@@ -1,0 +1,1 @@
+"""Frame-to-frame association: ByteTrack for boxes, optical flow for corners."""

@@ -1,0 +1,1 @@
+"""The workstation side of edgecount: datasets, networks, training and ONNX export."""
