@@ -16,7 +16,7 @@ cdef class Motion:
     cdef double travel          # signed, along `direction`, in depths of the crop
     cdef double step            # its change in this frame
 
-    cdef void advance(self, double step_s) noexcept nogil
+    cdef void advance(self, double* x, double* P, int n, double step_s) noexcept nogil
     cdef void settle(self) noexcept nogil
     cdef double speed(self) noexcept nogil
     cdef double travel_variance(self) noexcept nogil

@@ -27,33 +27,33 @@ cdef class Motion:
             at(&self.camera, VELOCITY + axis, VELOCITY + axis)[0] = 3 * self.scatter[4 * axis]
         at(&self.camera, DISTORTION, DISTORTION)[0] = square(0.15)
 
-    cdef void advance(self, double step_s) noexcept nogil:
-        cdef Camera* camera = &self.camera
+    cdef void advance(self, double* x, double* P, int n, double step_s) noexcept nogil:
+        """Predict a filter of n states, of which the camera's come first."""
         cdef double kept = exp(-step_s / self.settings.shake_s), unit = 1 / square(self.nearness), noise
-        cdef double pace = 0.5 + self.nearness * sqrt(dot(camera.x + VELOCITY, camera.x + VELOCITY, 3))
+        cdef double pace = 0.5 + self.nearness * sqrt(dot(x + VELOCITY, x + VELOCITY, 3))
         cdef int i, j
         step_s = min(step_s, 3.0) if self.travel_variance() < MAX_TRAVEL_VARIANCE else 0
         for i in range(3):
-            camera.x[POSITION + i] += step_s * camera.x[VELOCITY + i]
-            camera.x[SHAKE + i] *= kept
-            for j in range(CAMERA_STATES):
-                at(camera, POSITION + i, j)[0] += step_s * at(camera, VELOCITY + i, j)[0]
-                at(camera, SHAKE + i, j)[0] *= kept
+            x[POSITION + i] += step_s * x[VELOCITY + i]
+            x[SHAKE + i] *= kept
+            for j in range(n):
+                P[(POSITION + i) * n + j] += step_s * P[(VELOCITY + i) * n + j]
+                P[(SHAKE + i) * n + j] *= kept
         for i in range(3):
-            for j in range(CAMERA_STATES):
-                at(camera, j, POSITION + i)[0] += step_s * at(camera, j, VELOCITY + i)[0]
-                at(camera, j, SHAKE + i)[0] *= kept
+            for j in range(n):
+                P[j * n + POSITION + i] += step_s * P[j * n + VELOCITY + i]
+                P[j * n + SHAKE + i] *= kept
         for i in range(3):
             for j in range(3):
                 noise = square(self.settings.acceleration) * self.scatter[3 * i + j]
                 noise = (noise + (i == j) * square(self.settings.side_acceleration * pace)) * unit * step_s
-                at(camera, VELOCITY + i, VELOCITY + j)[0] += noise
-                at(camera, POSITION + i, VELOCITY + j)[0] += noise * step_s / 2
-                at(camera, VELOCITY + i, POSITION + j)[0] += noise * step_s / 2
-                at(camera, POSITION + i, POSITION + j)[0] += noise * step_s * step_s / 3
-            at(camera, POSITION + i, POSITION + i)[0] += square(self.settings.bounce) * unit * step_s
-            at(camera, SHAKE + i, SHAKE + i)[0] += (1 - kept * kept) * square(self.settings.shake)
-        at(camera, DISTORTION, DISTORTION)[0] += square(self.settings.distortion_drift) * fabs(self.step)
+                P[(VELOCITY + i) * n + VELOCITY + j] += noise
+                P[(POSITION + i) * n + VELOCITY + j] += noise * step_s / 2
+                P[(VELOCITY + i) * n + POSITION + j] += noise * step_s / 2
+                P[(POSITION + i) * n + POSITION + j] += noise * step_s * step_s / 3
+            P[(POSITION + i) * n + POSITION + i] += square(self.settings.bounce) * unit * step_s
+            P[(SHAKE + i) * n + SHAKE + i] += (1 - kept * kept) * square(self.settings.shake)
+        P[DISTORTION * n + DISTORTION] += square(self.settings.distortion_drift) * fabs(self.step)
 
     cdef void settle(self) noexcept nogil:
         """Once the frame's pose is known."""
@@ -61,7 +61,7 @@ cdef class Motion:
         cdef double chord[3]
         cdef double turned[3]
         cdef int i, j
-        self.camera.x[DISTORTION] = min(max(self.camera.x[DISTORTION], -0.8), 0.2)
+        self.camera.x[DISTORTION] = min(max(self.camera.x[DISTORTION], -1.3), 0.2)
         for i in range(3):
             chord[i] = position[i] - self.chord_start[i]
         cdef double length2 = dot(chord, chord, 3), weight = max(CHORD_WEIGHT, 0.7 / (self.chords + 1))

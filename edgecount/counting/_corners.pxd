@@ -16,6 +16,7 @@ cdef struct Corner:
 cdef class Corners:
     cdef vector[Corner] corners, previous
     cdef Noise noise
+    cdef long long last_key     # negative, so that none equals an object's
     cdef double nearness    # their usual one, relative to the crop's
 
     cdef void begin(self) noexcept nogil

@@ -65,6 +65,8 @@ cdef class Corners:
             nearness = self.nearness * motion.nearness
             place(&corner.point, motion.camera.x, corner.seen, SIZE, SIZE, nearness,
                   max(nearness, 0.5 * motion.nearness), self.noise)
+            self.last_key -= 1
+            corner.point.key = self.last_key
 
     cdef void move(self, const double* shift) noexcept nogil:
         cdef size_t i

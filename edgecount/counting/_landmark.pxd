@@ -20,6 +20,7 @@ cdef struct Landmark:
     bint recognised             # under a new track, after it was counted
     bint reported, measured     # as counted; as having a sure depth
     double odometer             # at the time it was archived
+    double first_size
     double distance, depth
     double passed_s, nearest    # when the camera was abeam, judged from the nearest approach so far
 
@@ -28,19 +29,23 @@ cdef struct Population:
     # Running moments of the log size and log nearness of objects, which predict a new one's depth.
     Noise noise
     double aspect
+    double ruler    # the log of their size in the map's unit. That unit drifts, and the crop's size does not.
     double count, size, nearness, size_var, nearness_var, covariance
 
 
 cdef inline Population new_population() noexcept nogil:
-    return Population(Noise(square(0.05), square(0.1)), 1, 0, 0, 0, 0.08, 0.1, 0.05)
+    return Population(Noise(square(0.05), square(0.1)), 1, 0, 0, 0, 0, 0.08, 0.1, 0.05)
 
 
-cdef inline void enrol(Population* population, double width, double height, double nearness) noexcept nogil:
-    cdef double size = log(width * height) / 2 - population.size, near = log(nearness) - population.nearness
+cdef inline void enrol(Population* population, const Landmark* landmark) noexcept nogil:
+    cdef const Point* point = &landmark.point
+    # The size at first sight, which is often partial, since that is what `guess_nearness` gets.
+    cdef double size = log(landmark.first_size) - population.size, near = log(point.x[NEARNESS]) - population.nearness
     cdef double rate = 1 / min(population.count + 1, 40.0), spread_rate = 1 / min(population.count + 6, 40.0)
     population.size += rate * size
     population.nearness += rate * near
-    population.aspect += spread_rate * (width / height - population.aspect)
+    population.aspect += spread_rate * (point.width / point.height - population.aspect)
+    population.ruler += rate * (log(sqrt(point.width * point.height) / point.x[NEARNESS]) - population.ruler)
     if population.count:
         population.size_var += spread_rate * (size * size - population.size_var)
         population.nearness_var += spread_rate * (near * near - population.nearness_var)
@@ -51,11 +56,12 @@ cdef inline void enrol(Population* population, double width, double height, doub
 cdef inline double guess_nearness(const Population* population, double size, double* relative_sd) noexcept nogil:
     """Larger is nearer, as far as that has held for this crop. A flat scene soon learns that it does not."""
     cdef double slope = min(max(population.covariance / (population.size_var + 1e-3), 0.0), 1.0)
-    relative_sd[0] = 0.1 + 1.2 * sqrt(max(population.nearness_var - 0.5 * slope * population.covariance, 0.0))
+    cdef double unexplained = max(population.nearness_var - slope * population.covariance, 0.0)
+    relative_sd[0] = 0.1 + 1.4 * sqrt(unexplained)
     if not population.count:
         return 1
     # The slight pull towards 1 keeps the map's arbitrary scale from wandering off in a long run.
-    return exp(0.97 * population.nearness + slope * min(max(log(size) - population.size, -0.7), 0.7))
+    return exp(0.99 * population.nearness + slope * min(max(log(size) - population.size, -1.0), 1.0) + unexplained / 2)
 
 
 cdef inline bint ever_together(const Landmark* seen_now, const Landmark* other) noexcept nogil:

@@ -14,6 +14,7 @@ from edgecount._native.clock cimport Clock, new_clock, tick
 from edgecount._native.matching cimport BoxIndex, Matcher
 from edgecount.counting cimport _evidence
 from edgecount.counting._archive cimport Archive
+from edgecount.counting._bundle cimport STATES, Bundle
 from edgecount.counting._camera cimport Motion
 from edgecount.counting._corners cimport Corners
 from edgecount.counting._landmark cimport (
@@ -63,6 +64,7 @@ cdef class Core:
     cdef bint located, predicted
 
     cdef Motion motion
+    cdef Bundle bundle
     cdef PoseFinder finder
     cdef Corners corners
     cdef Population population
@@ -94,6 +96,9 @@ cdef class Core:
         self.half_width, self.half_height = width / 2 / self.focal_px, height / 2 / self.focal_px
         self.clock = new_clock(1.0 / 30)
         self.motion, self.corners = Motion(settings), Corners()
+        self.bundle = Bundle()
+        self.bundle.pull = self.settings.pull
+        self.bundle.reset(&self.motion.camera)
         self.finder = PoseFinder(settings, self.half_width, self.half_height)
         self.population = new_population()
         self.archive, self.adrift_archive = Archive(), Archive()
@@ -104,7 +109,7 @@ cdef class Core:
     @property
     def debug(self):
         return dict(x=self.motion.camera.x, located=self.located, near=self.motion.nearness, n=self.landmarks.size(),
-                    pop=self.population, cn=self.corners.noise, agreed=self.finder.agreed, ao=self.finder.agreed_objects, d=self.motion.direction, doubt=self.doubt,
+                    pop=self.population, cn=self.corners.noise, agreed=self.finder.agreed.size(), ao=np.round(list(self.bundle.x)[3:10],3).tolist(), d=self.motion.direction, doubt=self.doubt,
                     var=self.motion.travel_variance(), adrift=self.adrift.size())
 
     def predict(self, double time_s, const long long[::1] corner_ids, const double[:, ::1] corner_points,
@@ -192,7 +197,8 @@ cdef class Core:
         if self.frame == 1:
             self.started_s = self.clock.now_s
         else:
-            self.motion.advance(self.step_s)
+            self.motion.advance(self.bundle.x, self.bundle.P, STATES, self.step_s)
+            self.motion.advance(self.motion.camera.x, self.motion.camera.P, CAMERA_STATES, self.step_s)
         cdef double kept = exp(-self.step_s / self.settings.sway_s), moved = fabs(self.motion.step)
         cdef double ahead = self.motion.speed() * min(self.step_s, 3.0)
         cdef size_t i, awake = self.landmarks.size()
@@ -219,7 +225,7 @@ cdef class Core:
         cdef double wide_shift[CAMERA_STATES]
         cdef Camera wide = self.motion.camera
         cdef double odds, wide_odds, unsure = self.motion.travel_variance()
-        cdef int sure
+        cdef int sure, axis
         self.finder.clear_voters()
         self.corners.enlist(self.finder, self.motion, self.step_s)
         sure = self.enlist(&self.landmarks, unsure)
@@ -231,10 +237,16 @@ cdef class Core:
             wide_odds = self.finder.vote(&wide, wide_shift)
             if wide_odds > max(odds, 0.0) + self.settings.relocate_odds:
                 self.motion.camera, shift, self.located = wide, wide_shift, True
+                self.bundle.reset(&self.motion.camera)
             else:
                 self.finder.pair_up(&self.motion.camera)
         if self.located:
+            wide = self.motion.camera
             self.finder.refine(&self.motion.camera, shift)
+            for axis in range(CAMERA_STATES):
+                shift[axis] = self.motion.camera.x[axis] - wide.x[axis]
+            self.bundle.update(self.finder, self.motion, shift)
+            self.bundle.steer(&self.motion.camera)
         elif contradicted:
             self.lose_place(unsure + square(0.4))
         elif unsure > square(self.settings.lost_sd) and not (self.finder.boxes.empty() and self.corners.corners.empty()):
@@ -255,7 +267,7 @@ cdef class Core:
             if outside < 0.05 + 2.5 * sqrt(unsure):
                 # The jitter spreads the choice over the picture, and lets a failed vote try others next time.
                 self.ranking.push_back(pair[double, int](
-                    0.15 * ((landmark.id * 37 + self.frame * 11) % 64) / 64 - chance(landmark)
+                    0.15 * ((landmark.id * 37 + (self.frame * 11 if landmarks == &self.adrift else 0)) % 64) / 64 - chance(landmark)
                     + (0.3 if outside > 2 * sqrt(unsure) else 0), i))
         sort(self.ranking.begin(), self.ranking.end())
         for i in range(min(self.ranking.size(), MAX_VOTERS)):
@@ -284,6 +296,7 @@ cdef class Core:
         self.adrift_variance = min(self.adrift_variance + unsure, 1.0)
         self.landmarks.clear()
         self.motion.forget_place()
+        self.bundle.reset(&self.motion.camera)
 
     cdef void relocate(self) noexcept nogil:
         cdef double shift[CAMERA_STATES]
@@ -440,9 +453,10 @@ cdef class Core:
         memset(&landmark, 0, sizeof(Landmark))
         self.last_id += 1
         landmark.id, landmark.born, landmark.seen, landmark.recent = self.last_id, self.frame, self.frame, 1
-        landmark.since_return, landmark.nearest = -1, INFINITY
+        landmark.since_return, landmark.nearest, landmark.first_size = -1, INFINITY, sqrt(width * height)
         place(&landmark.point, self.motion.camera.x, seen, width, height, nearness, relative_sd * nearness,
               self.population.noise)
+        landmark.point.key = landmark.id
         # A narrow box may be the visible part of a rounder object.
         variance(&landmark.point, BEARING)[0] += square(0.35 * max(height * aspect - seen.width, 0.0))
         variance(&landmark.point, BEARING + 1)[0] += square(0.35 * max(width / aspect - seen.height, 0.0))
@@ -519,9 +533,9 @@ cdef class Core:
         if not landmark.evidence.proven:
             return
         if not landmark.measured and variance(&landmark.point, NEARNESS)[0] < square(0.07 * landmark.point.x[NEARNESS]):
-            if view.nearness > 0:
+            if landmark.point.x[NEARNESS] > 0 and view.in_front:
                 landmark.measured = news = True
-                enrol(&self.population, view.width, view.height, view.nearness)
+                enrol(&self.population, landmark)
                 self.motion.nearness *= (view.nearness / self.motion.nearness) ** (1 / min(self.population.count + 2, 150.0))
         if not landmark.reported:
             if not self.stretch_announced:
@@ -533,7 +547,7 @@ cdef class Core:
                 overdue += self.landmarks[i].since_return == 0 and self.landmarks[i].missed > 0
             self.doubt += 1 if overdue >= 2 else -min(self.doubt, 0.25)
         if landmark.measured:
-            landmark.depth = self.depth_across(view)
+            landmark.depth = self.depth_across(view) / exp(self.population.ruler)
         if news:
             self.time_passing(landmark, view)
             self.report(landmark)

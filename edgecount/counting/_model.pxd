@@ -27,7 +27,7 @@ cdef struct Settings:  # `MapSettings` explains these
     double acceleration, side_acceleration, bounce, shake, shake_s, distortion_drift
     double map_drift, depth_drift, sway_s, hidden_part, gate
     double new_object, same_track, size_sd, merge_distance, lost_sd, relocate_odds
-    double doubt_limit, merge_slack
+    double doubt_limit, merge_slack, pull, white
 
 
 cdef struct Camera:
@@ -50,6 +50,7 @@ cdef struct Point:
     double distortion
     double width, height    # of the whole object, as seen from the anchor
     int sightings
+    long long key           # tells it from every other point
 
 
 cdef struct View:

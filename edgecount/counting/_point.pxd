@@ -1,6 +1,6 @@
 """One landmark's own Kalman filter, given the camera."""
 
-from libc.math cimport exp, log, sqrt
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from edgecount.counting._model cimport (
@@ -17,7 +17,7 @@ cdef inline void place(Point* point, const double* camera, Seen seen, double wid
                        double nearness, double nearness_sd, Noise noise) noexcept nogil:
     """Start a point from one sighting of an object whose whole size is taken to be width x height."""
     cdef double x = seen.x + seen.cut_x * (width - seen.width) / 2, y = seen.y + seen.cut_y * (height - seen.height) / 2
-    cdef double radius2 = x * x + y * y, bend = max(1 + camera[DISTORTION] * radius2, 0.3)
+    cdef double radius2 = x * x + y * y, bend = max(1 + camera[DISTORTION] * radius2, 0.15)
     cdef const double* turn = camera + SHAKE
     cdef double depth, sway = noise.sway * width * height
     cdef int i
@@ -58,8 +58,8 @@ cdef inline Residual compare(const View* view, Seen seen, Noise noise, double hi
     return Residual(
         seen.x + seen.cut_x * max(missing_x, 0.0) - view.x,
         seen.y + seen.cut_y * max(missing_y, 0.0) - view.y,
-        jitter + square(hidden_part * missing_x) * (0.3 if seen.cut_x else 1),
-        jitter + square(hidden_part * missing_y) * (0.3 if seen.cut_y else 1),
+        jitter + square(hidden_part * max(fabs(missing_x) - 0.03 * view.width, 0.0)) * (0.3 if seen.cut_x else 1),
+        jitter + square(hidden_part * max(fabs(missing_y) - 0.03 * view.height, 0.0)) * (0.3 if seen.cut_y else 1),
     )
 
 
@@ -111,6 +111,9 @@ cdef inline void learn_noise(Noise* noise, const Point* point, const View* view,
     cdef double area = view.width * view.height
     cdef double surprise = (square(residual.x) / (view.xx + residual.var_x)
                             + square(residual.y) / (view.yy + residual.var_y)) / 2
-    cdef double sway = (square(point.x[SWAY]) + square(point.x[SWAY + 1])) / area
-    noise.jitter = min(max(noise.jitter * (1 + rate * (min(surprise, 4.0) - 0.7)), 1e-4), 0.02)
-    noise.sway = min(max(noise.sway + rate * (min(1.2 * sway, 6 * noise.sway) - noise.sway), 1e-3), 0.25)
+    cdef double sway = (square(point.x[SWAY]) + square(point.x[SWAY + 1]) + point.P[SWAY * (LANDMARK_STATES + 1)]
+                        + point.P[(SWAY + 1) * (LANDMARK_STATES + 1)]) / (2 * area)
+    if residual.var_x + residual.var_y > 3 * noise.jitter * area:  # partly hidden, which is not noise
+        return
+    noise.jitter = min(max(noise.jitter * (1 + rate * (min(surprise, 4.0) - 0.85)), 4e-4), 0.02)
+    noise.sway = min(max(noise.sway + 3 * rate * (min(1.03 * sway, 6 * noise.sway) - noise.sway), 1e-3), 0.25)

@@ -22,6 +22,14 @@ cdef struct Pair:
     double odds         # of this pairing against chance, for an exact hit and a unit covariance
 
 
+cdef struct Agreed:
+    const Point* point
+    Seen seen
+    double nearness
+    double var_x, var_y     # for a filter that takes the sway as independent noise
+    bint is_corner, taken
+
+
 @cython.final
 cdef class PoseFinder:
     cdef Settings settings
@@ -30,7 +38,7 @@ cdef class PoseFinder:
     cdef BoxIndex index
     cdef vector[Voter] voters
     cdef vector[Pair] pairs
-    cdef int agreed, agreed_objects
+    cdef vector[Agreed] agreed
 
     cdef void clear_boxes(self) noexcept nogil
     cdef void add_box(self, Seen seen) noexcept nogil

@@ -162,18 +162,19 @@ cdef class PoseFinder:
         cdef double pose[CAMERA_STATES]
         cdef double change[CAMERA_STATES]
         cdef double gain[CAMERA_STATES]
-        cdef double slack, xx, xy, yy, distance, best, second, error, lean, discount
+        cdef double slack, xx, xy, yy, distance, best, second, error, lean, discount, sway
         cdef Residual residual, chosen = Residual(0, 0, 0, 0)
         cdef Voter* voter
         cdef View* view
         cdef double* H
         cdef size_t v
-        cdef int i, j, iteration
+        cdef Seen seen
+        cdef int i, j, iteration, best_pair = 0
         for i in range(CAMERA_STATES):
             pose[i] = prior.x[i] + shift[i]
         for iteration in range(2):
             camera[0] = prior
-            self.agreed = self.agreed_objects = 0
+            self.agreed.clear()
             slack = VOTE_SLACK * (2 if iteration == 0 else 0.1)
             for i in range(CAMERA_STATES):
                 change[i] = prior.x[i] - pose[i]
@@ -191,11 +192,15 @@ cdef class PoseFinder:
                                            view.yy + residual.var_y + slack)
                     second = min(second, max(best, distance))
                     if distance < best:
-                        best, chosen = distance, residual
+                        best, chosen, best_pair = distance, residual, j
                 if best > AGREE or second < best + 3:
                     continue
-                self.agreed += 1
-                self.agreed_objects += not voter.is_corner
+                seen = self.pairs[best_pair].seen
+                if not (seen.cut_x or seen.cut_y):
+                    sway = voter.noise.sway * view.width * view.height
+                    self.agreed.push_back(Agreed(
+                        voter.point, seen, view.nearness, self.settings.white * (chosen.var_x + sway),
+                        self.settings.white * (chosen.var_y + sway), voter.is_corner, False))
                 discount = (1 + best / 4) * 0.8 / voter.chance
                 xx, xy, yy = view.xx + chosen.var_x, view.xy, view.yy + chosen.var_y
                 lean = xy / xx  # take x's share out of y, which makes the two independent

@@ -47,6 +47,8 @@ class MapSettings:
     same_track: float = 8.0
     """The odds that ByteTrack's word adds to a match."""
     merge_distance: float = 9.0
+    pull: float = 0.002
+    white: float = 2.0
     merge_slack: float = 0.15
     """A place may be off by this share of its object's size, since boxes cover only what shows."""
     lost_sd: float = 0.06
@@ -123,7 +125,7 @@ class MapCounter:
 
     def _judge_layers(self, settings: LayerSettings, news: News) -> None:
         latest = list(self._latest.values())
-        self._far_from = far_layer_from([found.depth or 0 for found in latest], settings)
+        self._far_from = far_layer_from([found.depth or 0 for found in latest], self._far_from, settings)
         for found in latest:
             if ((found.depth or 0) > self._far_from) == (found.status == "counted"):
                 self._enter(found, news)

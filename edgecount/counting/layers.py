@@ -18,28 +18,41 @@ class LayerSettings:
     """The far side of the gap between two layers is at least this much deeper than its near side."""
     gap_fill: float = 0.15
     """The gap holds at most this share of what an equally wide slice holds at the thinner layer's peak."""
+    known_gap_fill: float = 0.4
+    """The same for a gap that was found before. The difference keeps the count from flapping."""
+    empty_gap_share: float = 0.04
+    """A known gap with less than this share of the objects in it still holds when one side has emptied."""
     layer_ratio: float = 1.7
     """Between the two layers' median depths. Rows 0.75 m apart give 2 from the middle of the next lane."""
+    min_alternations: int = 8
+    """Near and far objects must come mixed. One row that was first near and then far is no second row."""
 
 
-def far_layer_from(depths: ArrayLike, settings: LayerSettings = LayerSettings()) -> float:  # noqa: B008
-    """The depth at which a clearly separate, farther layer starts. Infinity if there is none."""
-    logs = np.sort(np.log(depths))
-    gap = math.log(settings.gap_ratio)
+def far_layer_from(depths: ArrayLike, previous: float = math.inf, settings: LayerSettings = LayerSettings()) -> float:  # noqa: B008
+    """The depth at which a clearly separate, farther layer starts, or infinity. `depths` are in order of passing.
+
+    The `previous` answer stands while its gap stays thin, so that the row behind is known across a long alley.
+    """
+    passed = np.log(depths)
+    logs, gap = np.sort(passed), math.log(settings.gap_ratio)
     near = np.arange(1, len(logs) + 1)  # the objects up to a gap that starts at each object
     beyond = np.searchsorted(logs, logs + gap)
     inside, far = beyond - near, len(logs) - beyond
     near_peak = np.maximum.accumulate(near - np.searchsorted(logs, logs - gap))
     far_peak = np.append(np.maximum.accumulate(inside[::-1] + 1)[::-1], 0)[beyond]
-    separate = (
+    layered = (
         (near >= max(settings.min_objects, settings.min_near_share * len(logs)))
         & (far >= settings.min_objects)
-        & (inside <= settings.gap_fill * np.minimum(near_peak, far_peak) - 1)
         & (logs[np.minimum(beyond + far // 2, len(logs) - 1)] - logs[near // 2] >= math.log(settings.layer_ratio))
     )
-    if not separate.any():
-        return math.inf
-    starts = np.flatnonzero(separate)
-    starts = starts[logs[starts] < logs[starts[0]] + 2 * gap]  # the first gap, should there be a third row
-    emptiest = starts[inside[starts] == inside[starts].min()][-1]
-    return math.exp(logs[emptiest] + gap / 2)
+    fill = (inside + 1) / np.maximum(np.minimum(near_peak, far_peak), 1)
+    followed = np.abs(logs + gap / 2 - math.log(previous)) < gap
+    starts = np.flatnonzero(layered & (fill <= np.where(followed, settings.known_gap_fill, settings.gap_fill)))
+    if len(starts):
+        starts = starts[logs[starts] < logs[starts[0]] + 2 * gap]  # the first gap, should there be a third row
+        split = logs[starts[inside[starts] == inside[starts].min()][-1]] + gap / 2
+        if previous < math.inf or np.count_nonzero(np.diff(passed > split)) >= settings.min_alternations:
+            return math.exp(split)
+    if previous < math.inf and np.mean(np.abs(logs - math.log(previous)) < gap / 2) < settings.empty_gap_share:
+        return previous
+    return math.inf

@@ -35,7 +35,7 @@ class CropObject(NamedTuple):
     distance: float | None = None
     """Along the row, in picture lengths (the longer side) at the crop's depth."""
     depth: float | None = None
-    """Across the row, in the map's own unit."""
+    """Across the row, in sizes of a typical object."""
     stretch: int = 1
     status: str = "counted"
     """Or why it is not: `row_behind`, or `crossed_back`."""

@@ -34,7 +34,8 @@ class OpenVinoBackend:
         except Exception as error:  # its errors share no narrower base class
             raise not_a_model(model) from error
         described = self._model.has_rt_info("framework")
-        self.metadata = self._model.get_rt_info("framework").astype(dict) if described else {}
+        entries = self._model.get_rt_info("framework").astype(dict) if described else {}
+        self.metadata = {key: value.astype(str) for key, value in entries.items()}
 
     def compile(self, size: Size) -> Infer:
         model = self._model.clone()
