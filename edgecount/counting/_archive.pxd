@@ -8,9 +8,11 @@ from edgecount.counting._landmark cimport Landmark
 @cython.final
 cdef class Archive:
     cdef multimap[double, Landmark] sides[2]
+    cdef double drift[2][3]     # by side and axis: what to add to the anchors in it
 
     cdef bint empty(self) noexcept nogil
     cdef void clear(self) noexcept nogil
     cdef void swap(self, Archive other) noexcept nogil
+    cdef void shift(self, bint ahead, const double* move) noexcept nogil
     cdef void put(self, const Landmark* landmark, double travel, bint ahead) noexcept nogil
     cdef void take(self, double travel, double reach, vector[Landmark]* out) noexcept nogil

@@ -4,6 +4,8 @@ cimport cython
 from cython.operator cimport dereference, predecrement
 from libcpp.pair cimport pair
 
+from edgecount.counting._point cimport move_anchor
+
 cdef size_t CAPACITY = 20000
 """On each side of the camera. The farthest are forgotten, which keeps memory flat in a run of any length."""
 
@@ -22,11 +24,23 @@ cdef class Archive:
     cdef void swap(self, Archive other) noexcept nogil:
         self.sides[0].swap(other.sides[0])
         self.sides[1].swap(other.sides[1])
+        cdef double drift[2][3]
+        drift = self.drift
+        self.drift = other.drift
+        other.drift = drift
+
+    cdef void shift(self, bint ahead, const double* move) noexcept nogil:
+        """Move every landmark on one side, at no cost per landmark."""
+        cdef int axis
+        for axis in range(3):
+            self.drift[ahead][axis] += move[axis]
 
     cdef void put(self, const Landmark* landmark, double travel, bint ahead) noexcept nogil:
         cdef multimap[double, Landmark]* side = &self.sides[ahead]
         cdef multimap[double, Landmark].iterator farthest
-        side.insert(pair[double, Landmark](travel if ahead else -travel, landmark[0]))
+        cdef pair[double, Landmark] entry = pair[double, Landmark](travel if ahead else -travel, landmark[0])
+        move_anchor(&entry.second.point, self.drift[ahead], -1)
+        side.insert(entry)
         if side.size() > CAPACITY:
             farthest = side.end()
             side.erase(predecrement(farthest))
@@ -39,4 +53,5 @@ cdef class Archive:
             side = &self.sides[ahead]
             while not side.empty() and dereference(side.begin()).first < (travel if ahead else -travel) + reach:
                 out.push_back(dereference(side.begin()).second)
+                move_anchor(&out.back().point, self.drift[ahead], 1)
                 side.erase(side.begin())

@@ -134,19 +134,23 @@ cdef class Bundle:
         for row in range(2):
             slot.point.per_distortion[BEARING + row] = 0
         project(&slot.point, self.x, &view)
-        for row in range(2):  # the bearing's error is the pose's, undone
+        # The bearing's error is the sighting's less the pose's, taken back through the lens.
+        cdef double xx = view.by_point[0], xy = view.by_point[1], yy = view.by_point[LANDMARK_STATES + 1]
+        cdef double det = xx * yy - xy * xy
+        cdef double back[2][2]
+        back = [[yy / det, -xy / det], [-xy / det, xx / det]]
+        for row in range(2):
             for i in range(CAMERA_STATES):
-                by_camera[row][i] = -view.by_camera[row * CAMERA_STATES + i] / view.by_point[row * (LANDMARK_STATES + 1)]
+                by_camera[row][i] = -back[row][0] * view.by_camera[i] - back[row][1] * view.by_camera[CAMERA_STATES + i]
                 add_scaled(self.P + (first + row) * STATES, by_camera[row][i], self.P + i * STATES)
         for row in range(2):
             for i in range(STATES):
                 self.P[i * STATES + first + row] = self.P[(first + row) * STATES + i]
         for row in range(2):
             for i in range(row + 1):
-                self.P[(first + row) * STATES + first + i] = self.P[(first + i) * STATES + first + row] = dot(
-                    by_camera[i], self.P + (first + row) * STATES, CAMERA_STATES)
-        self.P[first * (STATES + 1)] += agreed.var_x
-        self.P[(first + 1) * (STATES + 1)] += agreed.var_y
+                self.P[(first + row) * STATES + first + i] = self.P[(first + i) * STATES + first + row] = (
+                    dot(by_camera[i], self.P + (first + row) * STATES, CAMERA_STATES)
+                    + back[row][0] * back[i][0] * agreed.var_x + back[row][1] * back[i][1] * agreed.var_y)
         self.P[(first + NEARNESS) * (STATES + 1)] = square(0.3 * nearness + 0.3 * crop_nearness)
         for i in range(3):
             self.x[first + i] = slot.point.x[i]

@@ -14,10 +14,12 @@ cdef class Motion:
     cdef double last_position[3]
     cdef int chords
     cdef double travel          # signed, along `direction`, in depths of the crop
+    cdef double least, most     # of the travel so far
     cdef double step            # its change in this frame
 
     cdef void advance(self, double* x, double* P, int n, double step_s) noexcept nogil
     cdef void settle(self) noexcept nogil
+    cdef bint revisiting(self) noexcept nogil
     cdef double speed(self) noexcept nogil
     cdef double travel_variance(self) noexcept nogil
     cdef void widen(self, Camera* camera, double travel_variance, double angle_variance) noexcept nogil

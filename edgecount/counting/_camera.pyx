@@ -25,7 +25,7 @@ cdef class Motion:
         self.scatter = [0.45, 0, 0, 0, 0.45, 0, 0, 0, 0.1]
         for axis in range(3):
             at(&self.camera, VELOCITY + axis, VELOCITY + axis)[0] = 3 * self.scatter[4 * axis]
-        at(&self.camera, DISTORTION, DISTORTION)[0] = square(0.15)
+        at(&self.camera, DISTORTION, DISTORTION)[0] = square(0.3)
 
     cdef void advance(self, double* x, double* P, int n, double step_s) noexcept nogil:
         """Predict a filter of n states, of which the camera's come first."""
@@ -81,6 +81,10 @@ cdef class Motion:
                 self.step += (position[i] - self.last_position[i]) * self.direction[i] * self.nearness
                 self.last_position[i] = position[i]
         self.travel += self.step
+        self.least, self.most = min(self.least, self.travel), max(self.most, self.travel)
+
+    cdef bint revisiting(self) noexcept nogil:
+        return self.least + CHORD < self.travel < self.most - CHORD
 
     cdef double speed(self) noexcept nogil:
         """Signed, in depths of the crop per second."""
@@ -104,6 +108,7 @@ cdef class Motion:
     cdef void forget_place(self) noexcept nogil:
         """Take the present pose as exact, as the origin of a new map."""
         cdef int i, j
+        self.least = self.most = self.travel
         for i in range(CAMERA_STATES):
             if not (VELOCITY <= i < VELOCITY + 3 or i == DISTORTION):
                 for j in range(CAMERA_STATES):

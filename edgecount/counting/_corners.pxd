@@ -18,7 +18,9 @@ cdef class Corners:
     cdef Noise noise
     cdef long long last_key     # negative, so that none equals an object's
     cdef double nearness    # their usual one, relative to the crop's
+    cdef int followed, unmoved  # in this frame
 
+    cdef bint still(self) noexcept nogil
     cdef void begin(self) noexcept nogil
     cdef void add(self, long long id, double x, double y) noexcept nogil
     cdef void enlist(self, PoseFinder finder, Motion motion, double step_s) noexcept nogil

@@ -4,10 +4,11 @@ cimport cython
 from libc.math cimport exp, fabs
 
 from edgecount.counting._model cimport DISTORTION, NEARNESS, Residual, View, mahalanobis, project, square
-from edgecount.counting._point cimport compare, learn_noise, observe, place, relax, variance
+from edgecount.counting._point cimport compare, learn_noise, move_anchor, observe, place, relax, variance
 
 cdef double SIZE = 0.045
 """About the flow's window, in picture coordinates. A corner's noise is stated in this unit."""
+cdef double UNMOVED = 0.001
 cdef double SLIPPED = 14
 """A corner this far from its place (squared Mahalanobis distance) slid off an edge, and starts anew."""
 
@@ -18,7 +19,12 @@ cdef class Corners:
         self.noise = Noise(square(0.03), square(0.08))
         self.nearness = 0.6
 
+    cdef bint still(self) noexcept nogil:
+        """Whether the camera may be a fixed one."""
+        return 2 * self.unmoved >= self.followed
+
     cdef void begin(self) noexcept nogil:
+        self.followed = self.unmoved = 0
         self.previous.swap(self.corners)
         self.corners.clear()
 
@@ -29,6 +35,8 @@ cdef class Corners:
         for i in range(self.previous.size()):
             if self.previous[i].id == id:
                 corner.point = self.previous[i].point
+                self.followed += 1
+                self.unmoved += fabs(x - self.previous[i].seen.x) + fabs(y - self.previous[i].seen.y) < UNMOVED
         self.corners.push_back(corner)
 
     cdef void enlist(self, PoseFinder finder, Motion motion, double step_s) noexcept nogil:
@@ -38,7 +46,7 @@ cdef class Corners:
         for i in range(self.corners.size()):
             corner = &self.corners[i]
             if corner.point.sightings:
-                relax(&corner.point, kept, self.noise.sway * SIZE * SIZE, square(motion.settings.map_drift) * moved,
+                relax(&corner.point, motion.camera.x, kept, self.noise.sway * SIZE * SIZE, square(motion.settings.map_drift) * moved,
                       square(motion.settings.depth_drift * motion.nearness) * moved)
                 finder.add_corner(&corner.point, self.noise, corner.seen)
 
@@ -70,7 +78,5 @@ cdef class Corners:
 
     cdef void move(self, const double* shift) noexcept nogil:
         cdef size_t i
-        cdef int axis
         for i in range(self.corners.size()):
-            for axis in range(3):
-                self.corners[i].point.anchor[axis] += shift[axis]
+            move_anchor(&self.corners[i].point, shift, 1)

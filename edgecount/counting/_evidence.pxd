@@ -1,7 +1,5 @@
 """What the sightings of one object add up to, and whether that is enough to count it. Every rule uses this."""
 
-from libc.string cimport memset
-
 cdef enum:
     CLASS_SLOTS = 4     # the classes with the most votes so far; a fifth replaces the weakest
 
@@ -9,20 +7,16 @@ cdef enum:
 cdef struct Standard:
     double threshold
     int min_sightings
-    double min_surplus, weight_power, stale
+    double first_belief, belief_rate, revisit_discount
 
 
 cdef struct Evidence:
     int sightings, strong
     double weight, score, width, height     # sums, each sighting weighted by how whole it was
-    double surplus
+    double belief                           # a running mean of its scores, in thresholds
     bint proven
     long long classes[CLASS_SLOTS]
     double votes[CLASS_SLOTS]
-
-
-cdef inline void clear(Evidence* evidence) noexcept nogil:
-    memset(evidence, 0, sizeof(Evidence))
 
 
 cdef inline void vote(Evidence* evidence, long long label, double votes) noexcept nogil:
@@ -45,17 +39,21 @@ cdef inline long long winner(const Evidence* evidence) noexcept nogil:
 
 
 cdef inline void witness(Evidence* evidence, const Standard* standard, double score, long long label,
-                         double width, double height) noexcept nogil:
-    cdef double weight = width * height
+                         double width, double height, bint revisit) noexcept nogil:
+    cdef double weight = width * height, strength = score / standard.threshold
+    if revisit:
+        strength /= standard.revisit_discount
+    if not evidence.sightings:
+        evidence.belief = standard.first_belief
     evidence.sightings += 1
-    evidence.strong += score >= standard.threshold
+    evidence.strong += strength >= 1
     evidence.weight += weight
     evidence.score += weight * score
     evidence.width += weight * width
     evidence.height += weight * height
-    evidence.surplus = max(0.0, evidence.surplus + score / standard.threshold - standard.stale)
+    evidence.belief += standard.belief_rate * (strength - evidence.belief)
     vote(evidence, label, score)
-    if evidence.strong >= standard.min_sightings and evidence.surplus >= standard.min_surplus:
+    if evidence.strong >= standard.min_sightings and evidence.belief >= 0.995:
         evidence.proven = True
 
 
@@ -67,7 +65,7 @@ cdef inline void pool(Evidence* evidence, const Evidence* other) noexcept nogil:
     evidence.score += other.score
     evidence.width += other.width
     evidence.height += other.height
-    evidence.surplus = max(evidence.surplus, other.surplus)
+    evidence.belief = max(evidence.belief, other.belief)
     evidence.proven |= other.proven
     for slot in range(CLASS_SLOTS):
         if other.votes[slot] > 0:

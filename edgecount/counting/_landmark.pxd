@@ -21,6 +21,7 @@ cdef struct Landmark:
     bint reported, measured     # as counted; as having a sure depth
     double odometer             # at the time it was archived
     double first_size
+    double wander[2]            # how far its sightings have lately dragged it
     double distance, depth
     double passed_s, nearest    # when the camera was abeam, judged from the nearest approach so far
 
@@ -112,3 +113,16 @@ cdef inline void add_covariance(const Point* point, const View* view, double sla
     P[0] += square(slack * view.width)
     P[4] += square(slack * view.height)
     P[8] += square(0.04 * view.nearness)
+
+
+cdef inline double chance(const Landmark* landmark) noexcept nogil:
+    """That it is detected in this frame, if it is in view."""
+    cdef double real = 1 if landmark.reported else 0.6
+    return real * (0.9 if landmark.missed == 0 and landmark.track else 0.5 if landmark.missed < 8 else 0.25)
+
+
+cdef inline bint restless(const Landmark* landmark) noexcept nogil:
+    """Whether it is new, or keeps moving in a way that no place can explain."""
+    cdef const Point* point = &landmark.point
+    return point.sightings == 1 or point.x[NEARNESS] < 0 or (
+        square(landmark.wander[0]) + square(landmark.wander[1]) > point.width * point.height)

@@ -27,7 +27,7 @@ cdef struct Settings:  # `MapSettings` explains these
     double acceleration, side_acceleration, bounce, shake, shake_s, distortion_drift
     double map_drift, depth_drift, sway_s, hidden_part, gate
     double new_object, same_track, size_sd, merge_distance, lost_sd, relocate_odds
-    double doubt_limit, merge_slack, pull, white
+    double doubt_limit, merge_slack, pull, white, wake, return_gain, zoom
 
 
 cdef struct Camera:

@@ -13,13 +13,19 @@ cdef inline double* variance(Point* point, int state) noexcept nogil:
     return &point.P[state * (LANDMARK_STATES + 1)]
 
 
+cdef inline void move_anchor(Point* point, const double* move, double times) noexcept nogil:
+    cdef int axis
+    for axis in range(3):
+        point.anchor[axis] += times * move[axis]
+
+
 cdef inline void place(Point* point, const double* camera, Seen seen, double width, double height,
                        double nearness, double nearness_sd, Noise noise) noexcept nogil:
     """Start a point from one sighting of an object whose whole size is taken to be width x height."""
     cdef double x = seen.x + seen.cut_x * (width - seen.width) / 2, y = seen.y + seen.cut_y * (height - seen.height) / 2
     cdef double radius2 = x * x + y * y, bend = max(1 + camera[DISTORTION] * radius2, 0.15)
     cdef const double* turn = camera + SHAKE
-    cdef double depth, sway = noise.sway * width * height
+    cdef double depth, stretch, sway = noise.sway * width * height
     cdef int i
     x, y = x / bend, y / bend
     depth = 1 - turn[0] * y + turn[1] * x
@@ -31,13 +37,16 @@ cdef inline void place(Point* point, const double* camera, Seen seen, double wid
     variance(point, NEARNESS)[0] = square(nearness_sd)
     for i in range(2):
         point.per_distortion[BEARING + i] = -point.x[BEARING + i] * radius2 / bend
-        variance(point, BEARING + i)[0] = sway + noise.jitter * width * height
+        # How far the bearing moves for a step in the picture. At a wide lens's edge it is several steps.
+        stretch = (1 - 2 * camera[DISTORTION] * bend * square(point.x[BEARING + i])) / bend
+        variance(point, BEARING + i)[0] = (sway + noise.jitter * width * height) * stretch * stretch
         variance(point, SWAY + i)[0] = sway
-        point.P[(BEARING + i) * LANDMARK_STATES + SWAY + i] = -sway
-        point.P[(SWAY + i) * LANDMARK_STATES + BEARING + i] = -sway
+        point.P[(BEARING + i) * LANDMARK_STATES + SWAY + i] = -sway * stretch
+        point.P[(SWAY + i) * LANDMARK_STATES + BEARING + i] = -sway * stretch
 
 
-cdef inline void relax(Point* point, double kept, double sway, double drift, double depth_drift) noexcept nogil:
+cdef inline void relax(Point* point, const double* camera, double kept, double sway, double drift,
+                       double depth_drift) noexcept nogil:
     """Let time pass: the share `kept` of the sway remains, and the place grows a little less certain."""
     cdef int i, j
     for i in range(SWAY, SWAY + 2):
@@ -48,7 +57,12 @@ cdef inline void relax(Point* point, double kept, double sway, double drift, dou
             point.P[j * LANDMARK_STATES + i] *= kept
         variance(point, i)[0] += (1 - kept * kept) * sway
         variance(point, i - SWAY + BEARING)[0] += drift
-    variance(point, NEARNESS)[0] += depth_drift
+    # The depth changes along the present line of sight, so that where it shows now stays as sure as it was.
+    cdef double sight[3]
+    sight = [camera[POSITION] - point.anchor[0], camera[POSITION + 1] - point.anchor[1], 1]
+    for i in range(3):
+        for j in range(3):
+            point.P[i * LANDMARK_STATES + j] += depth_drift * sight[i] * sight[j]
 
 
 cdef inline Residual compare(const View* view, Seen seen, Noise noise, double hidden_part) noexcept nogil:

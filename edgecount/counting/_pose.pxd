@@ -22,6 +22,11 @@ cdef struct Pair:
     double odds         # of this pairing against chance, for an exact hit and a unit covariance
 
 
+cdef struct Proposal:
+    double score
+    double x, y         # how it moves the first voter
+
+
 cdef struct Agreed:
     const Point* point
     Seen seen
@@ -39,6 +44,8 @@ cdef class PoseFinder:
     cdef vector[Voter] voters
     cdef vector[Pair] pairs
     cdef vector[Agreed] agreed
+    cdef vector[Proposal] proposals
+    cdef double margin      # of the last vote's winner, over the best proposal for another place
 
     cdef void clear_boxes(self) noexcept nogil
     cdef void add_box(self, Seen seen) noexcept nogil

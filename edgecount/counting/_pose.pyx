@@ -23,6 +23,7 @@ cdef double VOTE_SLACK = square(0.004)
 """One pairing cannot tell roll from the other motions, so the rest agree with it only this well."""
 cdef double CORNER_ODDS = 0.002
 """The area of the picture over which a badly followed corner may land."""
+cdef double ANOTHER_PLACE = 0.1
 cdef double AGREE = 12
 """The squared Mahalanobis distance within which a pairing agrees with a pose."""
 
@@ -100,7 +101,9 @@ cdef class PoseFinder:
         cdef Voter* voter
         cdef size_t turn, count
         cdef int i
+        cdef Proposal winner = Proposal(0, 0, 0), other
         self.pair_up(camera)
+        self.proposals.clear()
         memset(shift, 0, CAMERA_STATES * sizeof(double))
         count = min(self.pairs.size(), MAX_PROPOSALS if self.pairs.size() > 1.3 * self.voters.size()
                     else ENOUGH_PROPOSALS)
@@ -120,10 +123,18 @@ cdef class PoseFinder:
                 proposal[i] = dot(camera.P + i * CAMERA_STATES, pull, CAMERA_STATES)
             # The prior has heavy tails: a jolt is rare, but not as rare as a Gaussian says.
             score = self.support(proposal) - 4 * log1p(distance / 6) + 0.5 * min(0.0, log(det / (xx * yy - xy * xy)))
+            voter = &self.voters[self.pairs[0].voter]
+            self.proposals.push_back(Proposal(score, dot(voter.view.by_camera, proposal, CAMERA_STATES),
+                                              dot(voter.view.by_camera + CAMERA_STATES, proposal, CAMERA_STATES)))
             if score > best:
-                best = score
+                best, winner = score, self.proposals.back()
                 for i in range(CAMERA_STATES):
                     shift[i] = proposal[i]
+        # Evenly spaced plants fit as well one plant further on, and then no vote can tell the place.
+        self.margin = best
+        for other in self.proposals:
+            if square(other.x - winner.x) + square(other.y - winner.y) > square(ANOTHER_PLACE):
+                self.margin = min(self.margin, best - other.score)
         return best
 
     cdef double support(self, const double* shift) noexcept nogil:
@@ -143,7 +154,7 @@ cdef class PoseFinder:
             # The part of the move that is parallax is only as sure as the voter's depth.
             slide_x = dot(J + POSITION, shift + POSITION, 3)
             slide_y = dot(J + CAMERA_STATES + POSITION, shift + POSITION, 3)
-            doubt = 0.01 + voter.point.P[NEARNESS * (LANDMARK_STATES + 1)] / (square(voter.point.x[NEARNESS]) + 1e-12)
+            doubt = square(0.03) + voter.point.P[NEARNESS * (LANDMARK_STATES + 1)] / (square(voter.point.x[NEARNESS]) + 1e-12)
             best = 0
             for j in range(voter.first, voter.last):
                 pair = &self.pairs[j]

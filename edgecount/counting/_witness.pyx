@@ -12,7 +12,7 @@ cdef class Witness:
 
     def see(self, double score, long long label, double width, double height):
         """Add a sighting, and return whether the object is proven."""
-        _evidence.witness(&self.evidence, &self.standard, score, label, width, height)
+        _evidence.witness(&self.evidence, &self.standard, score, label, width, height, False)
         return self.evidence.proven
 
     def describe(self):

@@ -47,6 +47,9 @@ class MapSettings:
     same_track: float = 8.0
     """The odds that ByteTrack's word adds to a match."""
     merge_distance: float = 9.0
+    wake: float = 1.0
+    return_gain: float = 0.25
+    zoom: float = 5.0
     pull: float = 0.002
     white: float = 2.0
     merge_slack: float = 0.15
@@ -55,6 +58,8 @@ class MapSettings:
     """About one object's width. A camera less sure of its travel than this cannot match single objects."""
     relocate_odds: float = 4.0
     """The log odds that a vote needs to move the camera far."""
+    unrest_limit: float = 0.3
+    """The share of recent boxes that were new or would not stay put. Above it, the objects themselves move."""
     doubt_limit: float = 7.0
     """This many more new objects than recognised ones, where old crop should be, mean another row."""
 
@@ -73,6 +78,7 @@ class MapCounter:
     ) -> None:
         """`size` is the frames' width and height. `all_rows` also counts a row that shows behind the nearest."""
         self._core = Core(asdict(settings), asdict(standard or Standard(threshold)), *Size(*size))
+        self._unrest_limit = settings.unrest_limit
         self._voting_score = 0.5 * threshold
         self._layers = None if all_rows else LayerSettings()
         self._counted: set[int] = set()
@@ -110,7 +116,9 @@ class MapCounter:
         for ended, _ in merges:
             self._counted.discard(ended)
             self._latest.pop(ended, None)
-        if self._layers and self._unjudged >= judge_after:
+        if self._core.unrest > self._unrest_limit:
+            self._say_once("moving_objects", news)
+        if self._layers and self._latest and self._unjudged >= judge_after:
             self._judge_layers(self._layers, news)
         return news
 
@@ -125,13 +133,17 @@ class MapCounter:
 
     def _judge_layers(self, settings: LayerSettings, news: News) -> None:
         latest = list(self._latest.values())
-        self._far_from = far_layer_from([found.depth or 0 for found in latest], self._far_from, settings)
+        self._far_from = far_layer_from([found.depth or 0 for found in sorted(latest, key=lambda found: found.distance or 0)], self._far_from, settings)
         for found in latest:
             if ((found.depth or 0) > self._far_from) == (found.status == "counted"):
                 self._enter(found, news)
         for found in latest[: -settings.window]:
             del self._latest[found.id]
         self._unjudged = 0
-        if self._far_from < math.inf and "row_behind" not in self._said:
-            self._said.add("row_behind")
-            news.events.append(Event("row_behind", _MESSAGES["row_behind"]))
+        if self._far_from < math.inf:
+            self._say_once("row_behind", news)
+
+    def _say_once(self, kind: str, news: News) -> None:
+        if kind not in self._said:
+            self._said.add(kind)
+            news.events.append(Event(kind, _MESSAGES[kind]))

@@ -16,9 +16,13 @@ class Standard:
     """The score from which a box would count in a photo."""
     min_sightings: int = 3
     """At or above the threshold. A flicker of a frame or two never counts."""
-    min_surplus: float = 1.0
-    weight_power: float = 1.0
-    stale: float = 1.0
+    first_belief: float = 0.85
+    belief_rate: float = 0.1
+    """A running mean of its scores, which starts at this share of the threshold, must reach the threshold.
+    So three clear sightings are enough, a faint object needs many, and one lucky frame decides nothing."""
+    revisit_discount: float = 1.5
+    """Scores are divided by this on ground that the camera has covered before. Otherwise each pass would give
+    every borderline object another chance, and backing up would raise the count."""
 
 
 class CropObject(NamedTuple):

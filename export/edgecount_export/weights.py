@@ -14,6 +14,7 @@ from edgecount_export.network import Network
 FORMAT_KEY = "edgecount.weights"
 FORMAT_VERSION = "1"
 ARCHITECTURE = "mobilenet"
+BUNDLED_COTTON = Path(__file__).parent / "bundled" / "cotton.safetensors"
 
 
 def save_weights(path: Path, state: dict[str, Tensor], info: ModelInfo) -> None:

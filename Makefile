@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := pyproject.toml setup.py $(shell find edgecount -name '*.pyx' -o -name '*.pxd')
+# The tests compare against these. Their own requirements name opencv-python, which would replace the
+# headless build, so the `test` extra lists what they need.
+PEERS := 'ultralytics==8.4.*' 'trackeval==1.3.*'
+
+.PHONY: demo test lint install-check
+
+demo: .venv/base
+	$(BIN)/edgecount demo --save-video
+
+test: .venv/all
+	$(BIN)/pytest
+
+lint: .venv/all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint edgecount
+	$(BIN)/mypy
+
+install-check: .venv/all
+	bash .ci/install-check $(BIN)/python
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: $(SOURCES) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/all: $(SOURCES) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[train,test]'
+	$(BIN)/pip install --quiet --no-deps $(PEERS)
+	touch $@ .venv/base

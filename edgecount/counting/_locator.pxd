@@ -1,0 +1,40 @@
+cimport cython
+from libcpp.pair cimport pair
+from libcpp.vector cimport vector
+
+from edgecount.counting._archive cimport Archive
+from edgecount.counting._bundle cimport Bundle
+from edgecount.counting._camera cimport Motion
+from edgecount.counting._chart cimport Chart
+from edgecount.counting._corners cimport Corners
+from edgecount.counting._landmark cimport Landmark
+from edgecount.counting._model cimport Settings
+from edgecount.counting._pose cimport PoseFinder
+
+
+@cython.final
+cdef class Locator:
+    cdef Settings settings
+    cdef Chart chart
+    cdef Motion motion
+    cdef PoseFinder finder
+    cdef Bundle bundle
+    cdef Corners corners
+    cdef vector[pair[double, int]] ranking
+
+    cdef int stretch, last_stretch
+    cdef bint stretch_announced     # not until it has an object, since most gaps end in the same place
+
+    # The stretch before this one, kept in case the camera turns out to be still there.
+    cdef vector[Landmark] adrift
+    cdef Archive adrift_archive
+    cdef double adrift_variance, adrift_least, adrift_most
+    cdef int adrift_stretch
+
+    cdef void find_camera(self) noexcept nogil
+    cdef void locate(self) noexcept nogil
+    cdef int enlist(self, vector[Landmark]* landmarks, double unsure) noexcept nogil
+    cdef void lose_place(self, double unsure) noexcept nogil
+    cdef void relocate(self) noexcept nogil
+    cdef void disown_the_past(self) noexcept nogil
+    cdef void announce_stretch(self) noexcept nogil

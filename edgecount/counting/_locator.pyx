@@ -1,0 +1,186 @@
+"""Keeping the camera's place on the map, and what happens when it is lost."""
+
+cimport cython
+from libc.math cimport INFINITY, sqrt
+from libcpp.algorithm cimport sort
+
+from edgecount.counting._bundle cimport STATES
+from edgecount.counting._chart cimport NEW_STRETCH, REJOINED
+from edgecount.counting._landmark cimport chance
+from edgecount.counting._model cimport (
+    BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, Camera, View, project, square,
+)
+from edgecount.counting._point cimport move_anchor, variance
+
+cdef size_t MAX_VOTERS = 48
+
+
+@cython.final
+cdef class Locator:
+    def __init__(self, settings, Chart chart):
+        self.settings, self.chart, self.motion = settings, chart, chart.motion
+        self.finder = PoseFinder(settings, chart.half_width, chart.half_height)
+        self.corners, self.bundle, self.adrift_archive = Corners(), Bundle(), Archive()
+        self.bundle.pull = self.settings.pull
+        self.bundle.reset(&self.motion.camera)
+        self.stretch = self.last_stretch = 1
+        self.stretch_announced = True
+
+    cdef void find_camera(self) noexcept nogil:
+        """Once `corners` and `finder` hold this frame's sightings."""
+        self.finder.index.build()
+        self.locate()
+        self.relocate()
+        self.motion.settle()
+        self.corners.update(self.motion, self.chart.located)
+
+    cdef void locate(self) noexcept nogil:
+        cdef double shift[CAMERA_STATES]
+        cdef double wide_shift[CAMERA_STATES]
+        cdef Camera wide = self.motion.camera
+        cdef double odds, wide_odds, unsure = self.motion.travel_variance()
+        cdef int sure, axis
+        self.motion.advance(self.bundle.x, self.bundle.P, STATES, self.chart.step_s)
+        self.finder.clear_voters()
+        self.corners.enlist(self.finder, self.motion, self.chart.step_s)
+        sure = self.enlist(&self.chart.landmarks, unsure)
+        odds = self.finder.vote(&self.motion.camera, shift)
+        self.chart.located = odds > (0 if unsure < square(self.settings.lost_sd) else 1.5)
+        cdef bint contradicted = sure >= 4 and self.finder.boxes.size() >= 4 and odds < 0.5 * sure
+        if contradicted:  # a jolt, or frames lost with no gap in the timestamps
+            self.motion.widen(&wide, square(0.25), square(0.04))
+            wide_odds = self.finder.vote(&wide, wide_shift)
+            if min(wide_odds - odds, self.finder.margin) > self.settings.relocate_odds:
+                self.motion.camera, shift, self.chart.located = wide, wide_shift, True
+                self.bundle.reset(&self.motion.camera)
+            else:
+                self.finder.pair_up(&self.motion.camera)
+        if self.chart.located:
+            wide = self.motion.camera
+            self.finder.refine(&self.motion.camera, shift)
+            for axis in range(CAMERA_STATES):
+                shift[axis] = self.motion.camera.x[axis] - wide.x[axis]
+            self.bundle.update(self.finder, self.motion, shift)
+            self.bundle.steer(&self.motion.camera)
+        elif contradicted:
+            self.lose_place(unsure + square(0.4))
+        elif unsure > square(self.settings.lost_sd) and not (self.finder.boxes.empty() and self.corners.corners.empty()):
+            self.lose_place(unsure)
+
+    cdef int enlist(self, vector[Landmark]* landmarks, double unsure) noexcept nogil:
+        """Make voters of the landmarks likeliest to show. Return how many of them are all but certain to."""
+        cdef Landmark* landmark
+        cdef View view
+        cdef double outside
+        cdef size_t i
+        cdef int sure = 0
+        self.ranking.clear()
+        for i in range(landmarks.size()):
+            landmark = &landmarks[0][i]
+            project(&landmark.point, self.motion.camera.x, &view)
+            outside = self.chart.outside(&view)
+            if outside < 0.05 + 2.5 * sqrt(unsure):
+                # The jitter spreads the choice over the picture, and lets a failed vote try others next time.
+                self.ranking.push_back(pair[double, int](
+                    0.15 * ((landmark.id * 37 + (self.chart.frame * 11 if landmarks == &self.adrift else 0)) % 64) / 64 - chance(landmark)
+                    + (0.3 if outside > 2 * sqrt(unsure) else 0), i))
+        sort(self.ranking.begin(), self.ranking.end())
+        for i in range(min(self.ranking.size(), MAX_VOTERS)):
+            landmark = &landmarks[0][self.ranking[i].second]
+            self.finder.add_object(&landmark.point, self.chart.population.noise, min(chance(landmark), 0.8))
+            sure += landmark.reported and landmark.track != 0 and landmark.missed == 0 and self.ranking[i].first < -0.65
+        return sure
+
+    cdef void lose_place(self, double unsure) noexcept nogil:
+        """Start a new map here. The old one is set adrift, and only a vote of many can bring it back."""
+        cdef size_t i
+        cdef bint counted = not self.chart.archive.empty()
+        for i in range(self.chart.landmarks.size()):
+            counted |= self.chart.landmarks[i].reported
+        if counted:
+            self.adrift.clear()
+            for i in range(self.chart.landmarks.size()):
+                if self.chart.landmarks[i].reported:
+                    self.chart.report(&self.chart.landmarks[i])
+                    self.chart.landmarks[i].odometer = self.chart.odometer
+                    self.adrift.push_back(self.chart.landmarks[i])
+            self.chart.archive.take(self.motion.travel, 2.5 * sqrt(unsure), &self.adrift)
+            self.adrift_archive.swap(self.chart.archive)
+            self.chart.archive.clear()
+            self.adrift_least, self.adrift_most = self.motion.least, self.motion.most
+            self.adrift_variance, self.adrift_stretch, self.stretch_announced = 0, self.stretch, False
+        self.adrift_variance = min(self.adrift_variance + unsure, 1.0)
+        self.chart.landmarks.clear()
+        self.motion.forget_place()
+        self.bundle.reset(&self.motion.camera)
+
+    cdef void relocate(self) noexcept nogil:
+        cdef double shift[CAMERA_STATES]
+        cdef Camera wide = self.motion.camera
+        cdef Landmark* landmark
+        cdef size_t i
+        cdef int axis
+        if self.adrift.empty() or self.finder.boxes.empty():
+            return
+        self.motion.widen(&wide, self.adrift_variance, square(self.settings.shake))
+        self.finder.clear_voters()
+        self.enlist(&self.adrift, self.adrift_variance)
+        self.finder.vote(&wide, shift)
+        if self.finder.margin < self.settings.relocate_odds * min(1 + 4 * sqrt(self.adrift_variance), 2.2):
+            return
+        self.finder.refine(&wide, shift)
+        for axis in range(CAMERA_STATES):
+            shift[axis] = wide.x[axis] - self.motion.camera.x[axis]
+        self.chart.archive.take(0, INFINITY, &self.chart.landmarks)
+        self.motion.jump(shift + POSITION)
+        self.motion.least, self.motion.most = self.adrift_least, self.adrift_most
+        self.corners.move(shift + POSITION)
+        for i in range(self.chart.landmarks.size()):
+            landmark = &self.chart.landmarks[i]
+            move_anchor(&landmark.point, shift + POSITION, 1)
+            variance(&landmark.point, NEARNESS)[0] += square(0.15 * landmark.point.x[NEARNESS])  # the scales may differ
+            landmark.stretch = self.adrift_stretch
+        for i in range(self.adrift.size()):
+            landmark = &self.adrift[i]
+            landmark.point.x[BEARING] += shift[SHAKE + 1]
+            landmark.point.x[BEARING + 1] -= shift[SHAKE]
+            self.chart.wake(landmark)
+            self.chart.landmarks.push_back(landmark[0])
+        self.adrift.clear()
+        self.chart.archive.swap(self.adrift_archive)
+        self.adrift_archive.clear()
+        if self.stretch_announced:
+            self.chart.events.push_back(REJOINED)
+        self.stretch, self.stretch_announced = self.adrift_stretch, True
+
+    cdef void disown_the_past(self) noexcept nogil:
+        """The camera seemed to be back among old crop, but finds new objects there: it has turned."""
+        cdef Landmark* landmark
+        cdef size_t i, kept = 0
+        self.announce_stretch()
+        for i in range(self.chart.landmarks.size()):
+            landmark = &self.chart.landmarks[i]
+            if landmark.since_return >= 0:
+                if landmark.since_return < 3:
+                    continue
+                self.chart.last_id += 1
+                landmark.id, landmark.since_return, landmark.recognised = self.chart.last_id, -1, False
+                landmark.nearest = INFINITY
+                self.chart.time_passing(landmark, &self.chart.views[i])
+            if landmark.missed < 30:
+                landmark.stretch = self.stretch
+                if landmark.reported:
+                    self.chart.report(landmark)
+                self.chart.landmarks[kept] = landmark[0]
+                kept += 1
+        self.chart.landmarks.resize(kept)
+        self.chart.archive.clear()
+        self.adrift.clear()
+        self.adrift_archive.clear()
+        self.chart.doubt = 0
+        self.motion.least = self.motion.most = self.motion.travel
+
+    cdef void announce_stretch(self) noexcept nogil:
+        self.last_stretch += 1
+        self.stretch, self.stretch_announced = self.last_stretch, True
+        self.chart.events.push_back(NEW_STRETCH)
