@@ -19,5 +19,16 @@ extensions = [
     )
     for source in sorted(Path("edgecount").rglob("*.pyx"))
 ]
-directives = {"language_level": 3, "cdivision": True, "wraparound": False, "boundscheck": CHECKED, "initializedcheck": CHECKED}
-setup(ext_modules=cythonize(extensions, build_dir=f"build/cython-{'checked' if CHECKED else 'fast'}", compiler_directives=directives), options={"build_ext": {"parallel": os.cpu_count()}})
+directives = {
+    "language_level": 3,
+    "cdivision": True,
+    "wraparound": False,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+}
+setup(
+    ext_modules=cythonize(
+        extensions, build_dir=f"build/cython-{'checked' if CHECKED else 'fast'}", compiler_directives=directives
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -15,7 +15,9 @@ FPS = 30
 def write_window(path, photos, size=Size(1280, 720), step_px=16, back_up_widths=0):  # noqa: B008
     """Write the video, and return the number of labels in it. It backs up once, two thirds of the way along."""
     images = [read_photo(photo.path) for photo in photos]
-    strip = np.hstack([resize(image, Size(round(image.shape[1] * size.height / image.shape[0]), size.height)) for image in images])
+    strip = np.hstack(
+        [resize(image, Size(round(image.shape[1] * size.height / image.shape[0]), size.height)) for image in images]
+    )
     end = strip.shape[1] - size.width
     lefts = [*range(0, end, step_px), end]
     turn, steps_back = 2 * len(lefts) // 3, back_up_widths * size.width // step_px

@@ -3,7 +3,9 @@
 import os
 import tempfile
 
-os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=tempfile.gettempdir())
+os.environ.update(
+    YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=tempfile.gettempdir()
+)
 
 import numpy as np
 from ultralytics.engine.results import Boxes
@@ -17,11 +19,15 @@ class Peer:
     """With its default settings, unless others are given."""
 
     def __init__(self, kind, size, **settings):
-        self._tracker = TRACKER_MAP[kind](IterableSimpleNamespace(**{**YAML.load(ROOT / f"cfg/trackers/{kind}.yaml"), **settings}))
+        self._tracker = TRACKER_MAP[kind](
+            IterableSimpleNamespace(**{**YAML.load(ROOT / f"cfg/trackers/{kind}.yaml"), **settings})
+        )
         self._shape = tuple(size[::-1])
 
     def prepare(self, detections):
-        return Boxes(np.column_stack([detections.boxes, detections.scores, detections.classes]).astype(np.float32), self._shape)
+        return Boxes(
+            np.column_stack([detections.boxes, detections.scores, detections.classes]).astype(np.float32), self._shape
+        )
 
     def update(self, prepared, image=None):
         """The boxes and identities of this frame's tracks."""

@@ -32,7 +32,10 @@ class RunOptions:
             (self.rule not in RULES, f"There is no rule {self.rule}. Choose from: {', '.join(RULES)}."),
             (self.rows not in ("nearest", "all"), "--rows takes nearest or all."),
             (self.line and self.rule != "line", "--line is for the line rule. Add --rule line."),
-            (self.size and not all(0 < side <= MAX_SIDE_PX for side in self.size), f"Each side of --size must be from 1 to {MAX_SIDE_PX}."),
+            (
+                self.size and not all(0 < side <= MAX_SIDE_PX for side in self.size),
+                f"Each side of --size must be from 1 to {MAX_SIDE_PX}.",
+            ),
             (self.fps is not None and not 0 < self.fps <= MAX_FPS, f"--fps must be above 0 and at most {MAX_FPS}."),
         ):
             if wrong:

@@ -127,7 +127,9 @@ def _open_source(source: str | Path | int | None, options: RunOptions, boxes: Mo
     if boxes is None:
         raise EdgecountError("Nothing to count. Give a video file or --camera 0, or try `edgecount demo`.")
     if not (options.size and options.fps):
-        raise EdgecountError("--detections with no video needs the picture's size and rate, as in --size 1280x720 --fps 30.")
+        raise EdgecountError(
+            "--detections with no video needs the picture's size and rate, as in --size 1280x720 --fps 30."
+        )
     if options.save_video:
         raise EdgecountError("--save-video needs pictures. Give the video as well as --detections.")
     return BlankSource(Size(*options.size), options.fps, int(boxes.frames.max(initial=0)), realtime=options.realtime)

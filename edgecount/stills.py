@@ -27,7 +27,11 @@ class PhotoCount(NamedTuple):
 
 
 def count_photos(
-    photos: Iterable[str | Path] | str | Path, detector: Detector | None = None, *, conf: float | None = None, out: str | Path | None = None
+    photos: Iterable[str | Path] | str | Path,
+    detector: Detector | None = None,
+    *,
+    conf: float | None = None,
+    out: str | Path | None = None,
 ) -> Iterator[PhotoCount]:
     """Count in photos, or folders of them, one after another. With `out`, save an annotated copy of each there."""
     check_conf(conf)

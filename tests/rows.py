@@ -1,5 +1,7 @@
 """Rows of boxes with known identities, written from the pinhole equations and apart from the simulator."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from edgecount import ByteTracker, Detections, MapCounter, TrackerSettings
@@ -33,7 +35,7 @@ def see(points, camera_m, rng=None, hidden=None, diameter_m=0.05):
 def route(*stops_m, speed_m_s=0.5):
     """The camera's place in each frame as it drives from stop to stop. A repeated stop is a pause of 2 s."""
     legs = []
-    for start, end in zip(stops_m, stops_m[1:], strict=False):
+    for start, end in pairwise(stops_m):
         steps = round(abs(end - start) / speed_m_s * FPS) or 2 * FPS
         legs.append(np.linspace(start, end, steps, endpoint=False))
     padded = np.pad(np.concatenate(legs), 3, "edge")

@@ -26,7 +26,10 @@ SMALL = Size(384, 216)
 def simulate(scene):
     renderer, meter = Renderer(scene), FlowMeter()
     detector = SimulatedDetector(len(renderer.crop.sprite), scene.seed)
-    rows = [(detector.detect(view), view.time_s, meter.measure(Frame(0, 0, 0, scene.size, view.image)), view.bolls) for view in renderer]
+    rows = [
+        (detector.detect(view), view.time_s, meter.measure(Frame(0, 0, 0, scene.size, view.image)), view.bolls)
+        for view in renderer
+    ]
     frames, times, flows, bolls = zip(*rows, strict=True)
     return frames, times, flows, len(true_bolls(bolls))
 
@@ -39,7 +42,9 @@ def test_simulated_scenes_with_and_without_flow(name):
 
 
 def test_flow_carries_the_map_through_an_empty_stretch_and_back():
-    frames, times, flows, true_count = simulate(replace(SCENES["backing-up"], seed=51, size=SMALL, alleys_m=((2.2, 4.2),)))
+    frames, times, flows, true_count = simulate(
+        replace(SCENES["backing-up"], seed=51, size=SMALL, alleys_m=((2.2, 4.2),))
+    )
     assert any(len(seen[seen.scores > 0.6]) == 0 for seen in frames)
     result = Result(frames, MapCounter(SMALL), times, flows)
     assert result.events == []

@@ -42,7 +42,9 @@ def test_random_drives_with_long_occlusions(seed):
 
 @pytest.mark.parametrize("flip", [1, -1])
 def test_travel_up_or_down_the_picture(flip):
-    frames = [Detections(seen.boxes[:, [1, 0, 3, 2]], seen.scores) for seen in drive(ROW, route(0, 3, 1, END_M)[::flip])]
+    frames = [
+        Detections(seen.boxes[:, [1, 0, 3, 2]], seen.scores) for seen in drive(ROW, route(0, 3, 1, END_M)[::flip])
+    ]
     assert Result(frames, MapCounter(SIZE[::-1])).count == 60
 
 
@@ -122,7 +124,9 @@ def test_objects_give_their_place_and_the_time_of_passing():
     places = route(0, END_M)
     counted = sorted(Result(drive(ROW, places)).counted, key=lambda found: found.time_s)
     x = np.sort(ROW[:, 0])
-    assert [found.time_s for found in counted] == pytest.approx(np.interp(x, places, np.arange(len(places)) / FPS), abs=0.15)
+    assert [found.time_s for found in counted] == pytest.approx(
+        np.interp(x, places, np.arange(len(places)) / FPS), abs=0.15
+    )
     distances = np.array([found.distance for found in counted])
     assert np.corrcoef(distances, x)[0, 1] > 0.999
     assert np.ptp(distances) == pytest.approx(np.ptp(x) / (0.8 * 1280 / 900), rel=0.12)  # the picture's width at 0.8 m
@@ -164,9 +168,13 @@ def test_a_camera_that_stands_still_counts_what_it_sees():
 @pytest.mark.parametrize("seed", range(4))
 def test_broken_boxes_and_timestamps_change_nothing(seed):
     rng = np.random.default_rng(seed)
-    junk = np.array([[np.nan, 1, 2, 3], [50, 50, 50, 90], [90, 90, 40, 40], [0, 0, np.inf, 9], [1e300, 0, 2e300, 9], [5, 5, 60, 60]])
+    junk = np.array(
+        [[np.nan, 1, 2, 3], [50, 50, 50, 90], [90, 90, 40, 40], [0, 0, np.inf, 9], [1e300, 0, 2e300, 9], [5, 5, 60, 60]]
+    )
     frames = [
-        Detections(np.vstack([seen.boxes, junk]), np.r_[seen.scores, [0.9] * 5, np.nan]) if rng.random() > 0.05 else Detections()
+        Detections(np.vstack([seen.boxes, junk]), np.r_[seen.scores, [0.9] * 5, np.nan])
+        if rng.random() > 0.05
+        else Detections()
         for seen in drive(ROW, route(0, END_M))
     ]
     times = np.arange(len(frames)) / FPS
@@ -182,10 +190,17 @@ def test_pure_noise_keeps_every_number_finite(seed):
     frames, flows = [], []
     for _ in range(300):
         corners = rng.uniform(-200, 1400, (rng.integers(0, 40), 2))
-        frames.append(Detections(np.hstack([corners, corners + 10 ** rng.uniform(-3, 3.5, corners.shape)]), rng.random(len(corners))))
+        frames.append(
+            Detections(
+                np.hstack([corners, corners + 10 ** rng.uniform(-3, 3.5, corners.shape)]), rng.random(len(corners))
+            )
+        )
         flows.append(Flow(rng.integers(0, 30, 20), rng.uniform(0, 1280, (20, 2))))
-    result = Result(frames + drive(ROW, route(0, END_M)), times=np.r_[np.cumsum(10 ** rng.uniform(-4, 1, 300)), 1e6 + np.arange(300) / FPS],
-                    flows=flows + [None] * 300)
+    result = Result(
+        frames + drive(ROW, route(0, END_M)),
+        times=np.r_[np.cumsum(10 ** rng.uniform(-4, 1, 300)), 1e6 + np.arange(300) / FPS],
+        flows=flows + [None] * 300,
+    )
     assert np.isfinite([[found.time_s, found.distance, found.confidence] for found in result.counted]).all()
     assert sum(found.time_s > 1e6 - 1 for found in result.counted) == pytest.approx(60, abs=3)
 

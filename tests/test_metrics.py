@@ -24,12 +24,20 @@ def trackeval_scores(truth, found):
     data = {"num_timesteps": 40, "similarity_scores": []}
     for name, tracks in (("gt", truth), ("tracker", found)):
         unique, ids = np.unique(tracks.ids, return_inverse=True)
-        data |= {f"num_{name}_ids": len(unique), f"num_{name}_dets": len(ids), f"{name}_ids": [ids[tracks.frames == n] for n in range(1, 41)]}
+        data |= {
+            f"num_{name}_ids": len(unique),
+            f"num_{name}_dets": len(ids),
+            f"{name}_ids": [ids[tracks.frames == n] for n in range(1, 41)],
+        }
     for n in range(1, 41):
         pair = (tracks.boxes[tracks.frames == n] for tracks in (truth, found))
         data["similarity_scores"].append(_BaseDataset._calculate_box_ious(*pair, box_format="x0y0x1y1"))
     quiet = {"PRINT_CONFIG": False}
-    return HOTA().eval_sequence(data)["HOTA"].mean(), Identity(quiet).eval_sequence(data)["IDF1"], CLEAR(quiet).eval_sequence(data)["MOTA"]
+    return (
+        HOTA().eval_sequence(data)["HOTA"].mean(),
+        Identity(quiet).eval_sequence(data)["IDF1"],
+        CLEAR(quiet).eval_sequence(data)["MOTA"],
+    )
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -47,7 +55,9 @@ def test_track_scores_equal_trackevals(seed):
 def test_errors_that_cancel_in_the_total_are_each_named():
     truth = walkers(np.random.default_rng(0), count=5)
     truth.boxes[:] += 300 * truth.ids[:, None]
-    found = Trajectories(truth.frames, np.where((truth.ids == 0) & (truth.frames > 20), 9, truth.ids), truth.boxes.copy())
+    found = Trajectories(
+        truth.frames, np.where((truth.ids == 0) & (truth.frames > 20), 9, truth.ids), truth.boxes.copy()
+    )
     found.boxes[found.ids == 1] += 5000
     scores = score_tracks(truth, pick(found, found.ids != 2))
     assert (scores.count_error, scores.missed, scores.doubled, scores.false) == (0, 2, 1, 1)
@@ -67,7 +77,12 @@ def test_average_precision_equals_pycocotools():
         labels.append(Detections(boxes, classes=classes)[:9])
         found.append(Detections(boxes + rng.normal(0, 4, boxes.shape), rng.random(12), classes)[2:])
     truth = COCO()
-    truth.dataset = {"info": {}, "images": [{"id": n} for n in range(10)], "categories": [{"id": 0}, {"id": 1}], "annotations": _annotations(labels)}
+    truth.dataset = {
+        "info": {},
+        "images": [{"id": n} for n in range(10)],
+        "categories": [{"id": 0}, {"id": 1}],
+        "annotations": _annotations(labels),
+    }
     truth.createIndex()
     scorer = COCOeval(truth, truth.loadRes(_annotations(found)), "bbox")
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
@@ -81,7 +96,11 @@ def test_the_threshold_is_the_one_that_counts_right():
 
 
 def test_eval_command(cli, tmp_path):
-    rows = [f"{frame},{index},{100 * index},10,40,40,{int(index < 3)},1,1\n" for frame in range(1, 11) for index in (1, 2, 3)]
+    rows = [
+        f"{frame},{index},{100 * index},10,40,40,{int(index < 3)},1,1\n"
+        for frame in range(1, 11)
+        for index in (1, 2, 3)
+    ]
     (tmp_path / "gt.txt").write_text("".join(rows))
     (tmp_path / "tracks.txt").write_text("".join(rows[::3]))
     scores = cli.json("eval", tmp_path, "--truth", "gt.txt")

@@ -56,7 +56,9 @@ def test_the_identity_rule_counts_a_broken_track_twice():
 
 
 @pytest.mark.parametrize("counter", [lambda: MapCounter(SIZE), IdentityCounter])
-@pytest.mark.parametrize(("frames", "score", "count"), [(2, 0.99, 0), (3, 0.9, 1), (5, 0.65, 1), (60, 0.5, 1), (300, 0.49, 0)])
+@pytest.mark.parametrize(
+    ("frames", "score", "count"), [(2, 0.99, 0), (3, 0.9, 1), (5, 0.65, 1), (60, 0.5, 1), (300, 0.49, 0)]
+)
 def test_what_counts_in_a_photo_counts_in_a_video_but_a_flicker_does_not(counter, frames, score, count):
     assert Result(moving([100] * frames, score=score), counter()).count == count
 

@@ -41,7 +41,12 @@ def test_a_video_gives_its_count_and_files(cli, clip, backend):
     summary = cli.json("run", clip.path, "--backend", backend, "--out", "row", "--save-video")
     assert summary["count"] == pytest.approx(clip.true_count, rel=0.2)
     assert summary["by_class"] == {"boll": summary["count"]}
-    assert (summary["frames"], summary["dropped"], summary["model"], summary["backend"]) == (len(clip.views), 0, "cotton", backend)
+    assert (summary["frames"], summary["dropped"], summary["model"], summary["backend"]) == (
+        len(clip.views),
+        0,
+        "cotton",
+        backend,
+    )
     assert 0 < summary["latency_ms"]["p50"] <= summary["latency_ms"]["p99"] <= summary["latency_ms"]["max"]
     objects = list(csv.DictReader(Path("row/objects.csv").read_text().splitlines()))
     assert {int(row["id"]) for row in objects} == set(np.loadtxt("row/tracks.txt", delimiter=",")[:, 1])
@@ -86,7 +91,9 @@ def saved_frames():
         return 0
 
 
-@pytest.mark.parametrize(("number", "ending"), [(signal.SIGINT, "stopped"), (signal.SIGTERM, "stopped"), (signal.SIGKILL, "unfinished")])
+@pytest.mark.parametrize(
+    ("number", "ending"), [(signal.SIGINT, "stopped"), (signal.SIGTERM, "stopped"), (signal.SIGKILL, "unfinished")]
+)
 def test_a_run_that_is_cut_short_keeps_its_results(cli, boxes, number, ending):
     command = [*cli.command, "run", *map(str, BOXES), "--realtime", "--json", "--out", "row"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
@@ -107,7 +114,14 @@ def test_merges_chain_and_names_stay_text(tmp_path):
     for number in (1, 2, 3):
         seen, ids = Detections([[number, 0, 10, 10]]), np.array([4 - number])
         news = News([CropObject(4 - number, 0, 0.9, 9, 10, 0)], [(5 - number, 4 - number)] if number > 1 else [])
-        writer.write(Step(Frame(number, 0, 0, Size(64, 64)), Tracks(seen, ids, None, None, 0), Counts(1, ids, None, None, None, news), 0))
+        writer.write(
+            Step(
+                Frame(number, 0, 0, Size(64, 64)),
+                Tracks(seen, ids, None, None, 0),
+                Counts(1, ids, None, None, None, news),
+                0,
+            )
+        )
     writer.close(News(), "end")
     with Record(tmp_path) as record:
         record.write_files(replace=True)
@@ -177,7 +191,9 @@ def test_photos_are_counted_and_a_bad_one_is_named(cli, clip):
 
 
 def modules_after(code, **options):
-    done = subprocess.run([sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True, text=True, **options)
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True, text=True, **options
+    )
     assert done.returncode == 0, done.stderr
     return set(done.stdout.split())
 

@@ -132,7 +132,9 @@ def test_a_sources_error_reaches_the_loop():
 
 
 def test_a_slow_loop_drops_frames_in_real_time_and_says_how_many(clip):
-    summary = edgecount.run(clip.path, edgecount.RunOptions(realtime=True), on_step=lambda step: time.sleep(0.1)).summary
+    summary = edgecount.run(
+        clip.path, edgecount.RunOptions(realtime=True), on_step=lambda step: time.sleep(0.1)
+    ).summary
     assert summary.dropped > summary.frames
     assert summary.dropped + summary.frames == pytest.approx(len(clip.views), abs=4)
 

@@ -21,14 +21,19 @@ def test_matching_is_optimal(seed):
     rows, columns = map(np.ascontiguousarray, np.nonzero(gains))
     chosen = match(rows, columns, gains[rows, columns])
     assert len(set(rows[chosen])) == len(set(columns[chosen])) == chosen.sum()
-    assert gains[rows, columns][chosen].sum() == pytest.approx(gains.clip(0)[linear_sum_assignment(gains.clip(0), maximize=True)].sum())
+    assert gains[rows, columns][chosen].sum() == pytest.approx(
+        gains.clip(0)[linear_sum_assignment(gains.clip(0), maximize=True)].sum()
+    )
 
 
 def both_trackers(frames):
     ours, peer, rows = ByteTracker(), Peer("bytetrack", (640, 480), **REFERENCE), ([], [])
     for number, detections in enumerate(frames, 1):
         tracks = ours.update(detections, number / 30)
-        results = (tracks.smoothed[tracks.confirmed], tracks.ids[tracks.confirmed]), peer.update(peer.prepare(detections))
+        results = (
+            (tracks.smoothed[tracks.confirmed], tracks.ids[tracks.confirmed]),
+            peer.update(peer.prepare(detections)),
+        )
         for kept, (boxes, ids) in zip(rows, results, strict=True):
             kept.append((np.full(len(ids), number), ids, boxes))
     return [Trajectories(*map(np.concatenate, zip(*kept, strict=True))) for kept in rows]
@@ -37,7 +42,10 @@ def both_trackers(frames):
 @pytest.mark.parametrize("name", ["TUD-Campus", "TUD-Stadtmitte"])
 def test_within_a_point_of_an_independent_bytetrack(data, name):
     boxes, truth = MotFile(data / "tracks" / name / "det.txt"), read_trajectories(data / "tracks" / name / "gt.txt")
-    ours, theirs = (score_tracks(truth, found) for found in both_trackers(boxes.rows[boxes.frames == n] for n in range(1, boxes.frames.max() + 1)))
+    ours, theirs = (
+        score_tracks(truth, found)
+        for found in both_trackers(boxes.rows[boxes.frames == n] for n in range(1, boxes.frames.max() + 1))
+    )
     assert ours.mota > 0.5
     assert (ours.mota, ours.idf1) == pytest.approx((theirs.mota, theirs.idf1), abs=0.01)
 
@@ -67,7 +75,12 @@ def test_timestamps_drive_the_prediction():
 
 def test_a_weak_box_carries_a_track_on_but_starts_none():
     tracker = ByteTracker()
-    assert [tracker.update(box(0, score), n / 30).ids.tolist() for n, score in enumerate((0.2, 0.9, 0.9, 0.2))] == [[], [1], [1], [1]]
+    assert [tracker.update(box(0, score), n / 30).ids.tolist() for n, score in enumerate((0.2, 0.9, 0.9, 0.2))] == [
+        [],
+        [1],
+        [1],
+        [1],
+    ]
 
 
 def test_a_lost_track_is_forgotten_after_its_memory():
@@ -81,7 +94,9 @@ def test_a_lost_track_is_forgotten_after_its_memory():
 def test_an_expected_box_replaces_the_prediction():
     tracker = ByteTracker(TrackerSettings.for_threshold(0.5))
     tracker.update(box(0), 0)
-    assert tracker.update(box(300), 1 / 30, Expected(np.array([1, 99]), np.array([[298.0, 0, 338, 40]] * 2))).ids.tolist() == [1]
+    assert tracker.update(
+        box(300), 1 / 30, Expected(np.array([1, 99]), np.array([[298.0, 0, 338, 40]] * 2))
+    ).ids.tolist() == [1]
 
 
 def test_detections_of_the_wrong_shape_are_refused():

@@ -36,7 +36,9 @@ def discs(tmp_path_factory):
             for left in (0, 64):
                 x, y, radius, label = rng.integers((left + 17, 17, 9, 0), (left + 47, 79, 16, 2)).tolist()
                 cv2.circle(image, (x, y), radius, COLOURS[label], -1)
-                rows.append(f"{label} {(x + 0.5) / 128} {(y + 0.5) / 96} {(2 * radius + 1) / 128} {(2 * radius + 1) / 96}\n")
+                rows.append(
+                    f"{label} {(x + 0.5) / 128} {(y + 0.5) / 96} {(2 * radius + 1) / 128} {(2 * radius + 1) / 96}\n"
+                )
             cv2.imwrite(str(root / split / "images" / f"{index}.png"), image)
             (root / split / "labels" / f"{index}.txt").write_text("".join(rows))
     (root / "data.yaml").write_text("train: train/images\nval: val/images\nnames: [white, red]\n")
@@ -87,7 +89,10 @@ def test_held_out_photos_are_not_trained_on(discs):
     assert (len(held), set(kept) | set(held), set(kept) & set(held)) == (6, set(photos), set())
 
 
-@pytest.mark.parametrize(("row", "cause"), [("0 0.5 0.5 0.1", "five numbers"), ("7 0.5 0.5 0.1 0.1", "class 7"), ("0 50 50 9 9", "from 0 to 1")])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("0 0.5 0.5 0.1", "five numbers"), ("7 0.5 0.5 0.1 0.1", "class 7"), ("0 50 50 9 9", "from 0 to 1")],
+)
 def test_a_bad_label_is_named_by_file_and_line(discs, row, cause):
     shutil.copytree(discs, "set")
     Path("set/train/labels/3.txt").write_text(f"0 0.5 0.5 0.1 0.1\n\n{row}\n")
@@ -165,7 +170,10 @@ def test_a_pickle_is_not_opened(cli):
 
 
 @pytest.mark.parametrize("backend", ["auto", "onnxruntime"])
-@pytest.mark.parametrize(("metadata", "cause"), [({}, "not an edgecount model"), ({"edgecount.model": "2"}, "Upgrade"), ({"edgecount.model": "1"}, "damaged")])
+@pytest.mark.parametrize(
+    ("metadata", "cause"),
+    [({}, "not an edgecount model"), ({"edgecount.model": "2"}, "Upgrade"), ({"edgecount.model": "1"}, "damaged")],
+)
 def test_other_onnx_files_are_refused(exported, backend, metadata, cause):
     model = onnx.load(exported)
     onnx.helper.set_model_props(model, metadata)

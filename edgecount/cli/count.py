@@ -29,7 +29,9 @@ def count(
             say(f"Error: {error}")
             continue
         rows = zip(found.boxes.round(1).tolist(), found.scores.round(4).tolist(), found.classes.tolist(), strict=True)
-        images.append({"file": str(path), "count": len(found), "boxes": [[*box, score, label] for box, score, label in rows]})
+        images.append(
+            {"file": str(path), "count": len(found), "boxes": [[*box, score, label] for box, score, label in rows]}
+        )
         if not as_json:
             print(f"{len(found):6d}  {path}")
     total = sum(image["count"] for image in images)

@@ -38,4 +38,7 @@ def demo(
             true_count = render_demo(video, seed, bar.show)
         result = run_live(video, options, out)
     print_summary(result.summary, as_json=as_json, true_count=true_count)
-    say(f"Saved in {result.folder}. " + ("Play annotated.mp4 there." if save_video else "Add --save-video to see the row."))
+    say(
+        f"Saved in {result.folder}. "
+        + ("Play annotated.mp4 there." if save_video else "Add --save-video to see the row.")
+    )

@@ -29,7 +29,8 @@ class _Status:
         self._latency_s += step.latency_s
         elapsed_s = time.monotonic() - self._since_s
         if elapsed_s >= REFRESH_S:
-            text = f"Count {step.counts.total}  {self._frames / elapsed_s:.0f} frames/s  latency {1000 * self._latency_s / self._frames:.1f} ms"
+            rate, latency_ms = self._frames / elapsed_s, 1000 * self._latency_s / self._frames
+            text = f"Count {step.counts.total}  {rate:.0f} frames/s  latency {latency_ms:.1f} ms"
             dropped = step.frame.number - self._processed
             self._bar.show(step.frame.number, self._frame_count, f"{text}  {dropped} dropped" if dropped else text)
             self._since_s, self._latency_s, self._frames = time.monotonic(), 0.0, 0

@@ -18,7 +18,14 @@ class Bar:
     def __init__(self, text: str) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         columns = TextColumn("{task.description}", markup=False), BarColumn(20), TimeRemainingColumn()
-        self._progress = Progress(*columns, console=self._console, transient=True, refresh_per_second=1 / REFRESH_S, redirect_stdout=False, disable=not self._console.is_terminal)
+        self._progress = Progress(
+            *columns,
+            console=self._console,
+            transient=True,
+            refresh_per_second=1 / REFRESH_S,
+            redirect_stdout=False,
+            disable=not self._console.is_terminal,
+        )
         self._task = self._progress.add_task(text, total=None)
         self._text, self._logged_s = text, time.monotonic()
 

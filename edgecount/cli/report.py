@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from edgecount.outputs.report import Summary
 
 
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")], as_json: Json = False) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")], as_json: Json = False
+) -> None:
     """Print a run's summary from its record, and rebuild any missing files."""
     from edgecount.outputs.report import Record
 

@@ -18,13 +18,23 @@ def run(
     model: Model = "cotton",
     backend: Backend = "auto",
     conf: Conf = None,
-    rule: Annotated[str, typer.Option(metavar="map|line|ids", help="map for a moving camera, line for a fixed one.")] = "map",
-    rows: Annotated[str, typer.Option(metavar="nearest|all", help="Whether a row that shows behind is counted too.")] = "nearest",
-    line: Annotated[str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="For --rule line.  [default: a centre line]")] = None,
-    detections: Annotated[Path | None, typer.Option(metavar="FILE", help="Take boxes from a MOT-format file, not a model.")] = None,
+    rule: Annotated[
+        str, typer.Option(metavar="map|line|ids", help="map for a moving camera, line for a fixed one.")
+    ] = "map",
+    rows: Annotated[
+        str, typer.Option(metavar="nearest|all", help="Whether a row that shows behind is counted too.")
+    ] = "nearest",
+    line: Annotated[
+        str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="For --rule line.  [default: a centre line]")
+    ] = None,
+    detections: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take boxes from a MOT-format file, not a model.")
+    ] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="For --detections with no video.")] = None,
     fps: Annotated[float | None, typer.Option(metavar="N", help="For --detections with no video.")] = None,
-    realtime: Annotated[bool, typer.Option("--realtime", help="Play a file at its own pace, dropping frames when late.")] = False,
+    realtime: Annotated[
+        bool, typer.Option("--realtime", help="Play a file at its own pace, dropping frames when late.")
+    ] = False,
     save_video: SaveVideo = False,
     out: RunFolder = None,
     as_json: Json = False,

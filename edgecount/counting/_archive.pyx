@@ -6,8 +6,8 @@ from libcpp.pair cimport pair
 
 from edgecount.counting._point cimport move_anchor
 
+# On each side of the camera. The farthest are forgotten, which keeps memory flat in a run of any length.
 cdef size_t CAPACITY = 20000
-"""On each side of the camera. The farthest are forgotten, which keeps memory flat in a run of any length."""
 
 
 @cython.final

@@ -22,7 +22,6 @@ cdef class Bundle:
     cdef double x[STATES]
     cdef double P[STATES * STATES]
     cdef Slot slots[SLOTS]
-    cdef double pull
 
     cdef void reset(self, const Camera* camera) noexcept nogil
     cdef void update(self, PoseFinder finder, Motion motion, const double* shift) noexcept nogil
@@ -30,4 +29,4 @@ cdef class Bundle:
     cdef void admit(self, int index, const Agreed* agreed, double crop_nearness) noexcept nogil
     cdef void free(self, int index) noexcept nogil
     cdef void recentre(self) noexcept nogil
-    cdef void steer(self, Camera* camera) noexcept nogil
+    cdef void steer(self, Camera* camera, double nearness) noexcept nogil

@@ -12,15 +12,17 @@ from libc.string cimport memset
 
 from edgecount.counting._model cimport (
     BEARING, CAMERA_STATES, DISTORTION, LANDMARK_STATES, NEARNESS, POSITION, SHAKE, VELOCITY,
-    Noise, View, dot, kalman_gain, mahalanobis, project, square,
+    Noise, View, dot, kalman_gain, mahalanobis, project, real_lens, square,
 )
 from edgecount.counting._point cimport place
 
 cdef double OUTLIER = 20
+# Frames for which an unseen object keeps its slot.
 cdef int PATIENCE = 10
-"""Frames for which an unseen object keeps its slot."""
+# How far the map's camera may differ from this filter's in each frame.
+cdef double ANGLE_PULL = 0.002, HEADING_PULL = 0.02, DISTORTION_PULL = 0.01
+# Shake is never this large. If the filter says so, it has been fed wrong matches and starts again.
 cdef double MAX_ANGLE = 0.2
-"""Shake is never this large. If the filter says so, it has been fed wrong matches and starts again."""
 
 
 cdef inline int first_state(int index) noexcept nogil:
@@ -60,7 +62,7 @@ cdef class Bundle:
                     self.slots[index].unseen = 0 if self.observe(index, agreed, pose, change) else PATIENCE
         for i in range(STATES):
             self.x[i] = (pose[i] if i < CAMERA_STATES else self.x[i]) + change[i]
-        self.x[DISTORTION] = min(max(self.x[DISTORTION], -1.3), 0.2)
+        self.x[DISTORTION] = real_lens(self.x[DISTORTION])
         if not dot(self.x + SHAKE, self.x + SHAKE, 3) < square(MAX_ANGLE):
             self.reset(&motion.camera)
             self.x[SHAKE] = self.x[SHAKE + 1] = self.x[SHAKE + 2] = 0
@@ -191,19 +193,31 @@ cdef class Bundle:
             for index in range(i):
                 self.P[index * STATES + i] = self.P[i * STATES + index]
 
-    cdef void steer(self, Camera* camera) noexcept nogil:
-        """Pull the map's angles and distortion to this filter's. Its position follows, through their correlation."""
+    cdef void steer(self, Camera* camera, double nearness) noexcept nogil:
+        """Pull the map's angles, distortion and heading to this filter's. The two do not share a scale."""
         cdef double H[CAMERA_STATES]
-        cdef double gain[CAMERA_STATES]
-        cdef double error
+        cdef const double* velocity = self.x + VELOCITY
+        cdef double speed2 = dot(velocity, velocity, 3)
         cdef int state, i
         for state in range(SHAKE, DISTORTION + 1):
             for i in range(CAMERA_STATES):
                 H[i] = i == state
-            kalman_gain(camera.P, CAMERA_STATES, H, square(0.01 if state == DISTORTION else self.pull), gain)
-            error = self.x[state] - camera.x[state]
-            for i in range(CAMERA_STATES):
-                camera.x[i] += gain[i] * error
+            constrain(camera, H, self.x[state], square(DISTORTION_PULL if state == DISTORTION else ANGLE_PULL))
+        if speed2 * square(nearness) > square(0.1):
+            for state in range(3):  # the map's velocity has no part across this one
+                memset(H, 0, sizeof(H))
+                for i in range(3):
+                    H[VELOCITY + i] = (i == state) - velocity[state] * velocity[i] / speed2
+                constrain(camera, H, 0, square(HEADING_PULL) * (speed2 + square(0.3 / nearness)))
+
+
+cdef inline void constrain(Camera* camera, const double* H, double value, double variance) noexcept nogil:
+    cdef double gain[CAMERA_STATES]
+    cdef double error = value - dot(H, camera.x, CAMERA_STATES)
+    cdef int i
+    kalman_gain(camera.P, CAMERA_STATES, H, variance, gain)
+    for i in range(CAMERA_STATES):
+        camera.x[i] += gain[i] * error
 
 
 cdef inline void add_scaled(double* target, double factor, const double* source) noexcept nogil:

@@ -3,13 +3,13 @@
 cimport cython
 from libc.math cimport exp, fabs, sqrt
 
-from edgecount.counting._model cimport CAMERA_STATES, DISTORTION, POSITION, SHAKE, VELOCITY, dot, square
+from edgecount.counting._model cimport CAMERA_STATES, DISTORTION, POSITION, SHAKE, VELOCITY, dot, real_lens, square
 
+# The direction of travel is taken over steps this long, in depths of the crop, which shake cannot fake.
 cdef double CHORD = 0.08
-"""The direction of travel is taken over steps this long, in depths of the crop, which shake cannot fake."""
 cdef double CHORD_WEIGHT = 0.15
+# With nothing to see, the camera is taken to coast until it is this unsure, and then to wait.
 cdef double MAX_TRAVEL_VARIANCE = 0.8
-"""With nothing to see, the camera is taken to coast until it is this unsure, and then to wait."""
 
 
 cdef inline double* at(Camera* camera, int row, int column) noexcept nogil:
@@ -61,7 +61,7 @@ cdef class Motion:
         cdef double chord[3]
         cdef double turned[3]
         cdef int i, j
-        self.camera.x[DISTORTION] = min(max(self.camera.x[DISTORTION], -1.3), 0.2)
+        self.camera.x[DISTORTION] = real_lens(self.camera.x[DISTORTION])
         for i in range(3):
             chord[i] = position[i] - self.chord_start[i]
         cdef double length2 = dot(chord, chord, 3), weight = max(CHORD_WEIGHT, 0.7 / (self.chords + 1))

@@ -53,5 +53,6 @@ cdef class Chart:
     cdef void time_passing(self, Landmark* landmark, const View* view) noexcept nogil
     cdef void report(self, const Landmark* landmark) noexcept nogil
     cdef void tidy(self) noexcept nogil
+    cdef void file_away(self, Landmark* landmark, const View* view) noexcept nogil
     cdef double outside(self, const View* view) noexcept nogil
     cdef Seen to_picture(self, Box box) noexcept nogil

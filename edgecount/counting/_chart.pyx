@@ -9,14 +9,14 @@ from edgecount.counting._landmark cimport new_population
 from edgecount.counting._model cimport CAMERA_STATES, NEARNESS, POSITION, dot, project, square
 from edgecount.counting._point cimport relax
 
+# The guessed focal length, as a share of the longer side: a field of view of 64 degrees.
 cdef double FOCAL = 0.8
-"""The guessed focal length, as a share of the longer side: a field of view of 64 degrees."""
+# A box this near the frame's edge, in picture coordinates, is cut by it.
 cdef double EDGE = 0.004
-"""A box this near the frame's edge, in picture coordinates, is cut by it."""
+# How far past the edge a landmark is archived. Within it, a drifted map can still find it.
 cdef double OUT_OF_VIEW = 0.3
-"""How far past the edge a landmark is archived. Within it, a drifted map can still find it."""
+# Past this many landmarks in view, which takes a fixed camera and passing objects, the long unseen are dropped.
 cdef size_t CROWDED = 4000
-"""Past this many landmarks in view, which takes a fixed camera and passing objects, the long unseen are dropped."""
 
 
 @cython.final
@@ -47,12 +47,13 @@ cdef class Chart:
                 self.wake(landmark)
 
     cdef void age(self, Landmark* landmark, double kept, double moved) noexcept nogil:
-        relax(&landmark.point, self.motion.camera.x, kept, self.population.noise.sway * landmark.point.width * landmark.point.height,
+        relax(&landmark.point, self.motion.camera.x, kept,
+              self.population.noise.sway * landmark.point.width * landmark.point.height,
               square(self.settings.map_drift) * moved,
               square(self.settings.depth_drift * landmark.point.x[NEARNESS]) * moved)
 
     cdef void wake(self, Landmark* landmark) noexcept nogil:
-        self.age(landmark, 0, self.settings.wake * min(self.odometer - landmark.odometer, 4.0))
+        self.age(landmark, 0, min(self.odometer - landmark.odometer, 4.0))
         landmark.since_return, landmark.missed, landmark.track = 0, 0, 0
         landmark.wander = [0, 0]
 
@@ -72,7 +73,8 @@ cdef class Chart:
         cdef double speed = self.motion.speed()
         if fabs(ahead) < landmark.nearest or not self.motion.chords:
             landmark.distance = self.distance + ahead * FOCAL
-            landmark.passed_s = max(self.clock.now_s + (ahead / speed if fabs(ahead) < 5 * fabs(speed) else 0), self.started_s)
+            landmark.passed_s = max(self.clock.now_s + (ahead / speed if fabs(ahead) < 5 * fabs(speed) else 0),
+                                    self.started_s)
             if self.motion.chords:
                 landmark.nearest = fabs(ahead) if fabs(ahead) > 0.03 or not landmark.measured else 0
 
@@ -87,7 +89,7 @@ cdef class Chart:
         """Archive the counted landmarks that left the picture, and forget the unproven that stay unseen."""
         cdef Landmark* landmark
         cdef View* view
-        cdef double outside, outward
+        cdef double outside
         cdef size_t i, kept = 0
         cdef bint crowded = self.landmarks.size() > CROWDED
         for i in range(self.landmarks.size()):
@@ -99,21 +101,26 @@ cdef class Chart:
                 landmark.missed += 1
             if landmark.reported:
                 self.time_passing(landmark, view)
-            if (outside > OUT_OF_VIEW and landmark.seen < self.frame and self.located) or (crowded and landmark.missed > 60):
-                if landmark.reported or landmark.point.sightings >= 10:  # a faint one must claim its own boxes on return
-                    if landmark.reported and landmark.since_return != 0:
-                        self.report(landmark)
-                    outward = (view.x * dot(view.by_camera + POSITION, self.motion.direction, 3)
-                               + view.y * dot(view.by_camera + CAMERA_STATES + POSITION, self.motion.direction, 3))
-                    if landmark.since_return != 0:
-                        landmark.odometer = self.odometer
-                    if outside > OUT_OF_VIEW:
-                        self.archive.put(landmark, self.motion.travel, outward < 0)
+            if outside > OUT_OF_VIEW and landmark.seen < self.frame and self.located:
+                self.file_away(landmark, view)
+            elif crowded and landmark.missed > 60:
+                continue
             elif landmark.reported or landmark.missed <= min(4 * landmark.point.sightings, 90):
                 self.landmarks[kept], self.views[kept] = landmark[0], view[0]
                 kept += 1
         self.landmarks.resize(kept)
         self.views.resize(kept)
+
+    cdef void file_away(self, Landmark* landmark, const View* view) noexcept nogil:
+        cdef double outward = (view.x * dot(view.by_camera + POSITION, self.motion.direction, 3)
+                               + view.y * dot(view.by_camera + CAMERA_STATES + POSITION, self.motion.direction, 3))
+        if landmark.since_return != 0:  # it has been seen since it was last filed
+            landmark.odometer = self.odometer
+            if landmark.reported:
+                self.report(landmark)
+        # A faint object is kept too, or a counted neighbour might take its boxes on the way back.
+        if landmark.reported or landmark.point.sightings >= 10:
+            self.archive.put(landmark, self.motion.travel, outward < 0)
 
     cdef double outside(self, const View* view) noexcept nogil:
         """How far its centre lies past the frame's edge. Negative inside."""

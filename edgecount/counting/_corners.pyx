@@ -6,11 +6,12 @@ from libc.math cimport exp, fabs
 from edgecount.counting._model cimport DISTORTION, NEARNESS, Residual, View, mahalanobis, project, square
 from edgecount.counting._point cimport compare, learn_noise, move_anchor, observe, place, relax, variance
 
+# About the flow's window, in picture coordinates. A corner's noise is stated in this unit.
 cdef double SIZE = 0.045
-"""About the flow's window, in picture coordinates. A corner's noise is stated in this unit."""
+# A corner that moves less than this in a frame, about a pixel at 720p, stands still.
 cdef double UNMOVED = 0.001
+# A corner this far from its place (squared Mahalanobis distance) slid off an edge, and starts anew.
 cdef double SLIPPED = 14
-"""A corner this far from its place (squared Mahalanobis distance) slid off an edge, and starts anew."""
 
 
 @cython.final
@@ -46,7 +47,8 @@ cdef class Corners:
         for i in range(self.corners.size()):
             corner = &self.corners[i]
             if corner.point.sightings:
-                relax(&corner.point, motion.camera.x, kept, self.noise.sway * SIZE * SIZE, square(motion.settings.map_drift) * moved,
+                relax(&corner.point, motion.camera.x, kept, self.noise.sway * SIZE * SIZE,
+                      square(motion.settings.map_drift) * moved,
                       square(motion.settings.depth_drift * motion.nearness) * moved)
                 finder.add_corner(&corner.point, self.noise, corner.seen)
 

@@ -3,7 +3,9 @@
 from libc.math cimport exp, log, sqrt
 
 from edgecount.counting._evidence cimport Evidence
-from edgecount.counting._model cimport LANDMARK_STATES, NEARNESS, SWAY, Noise, Point, Seen, View, dot, kalman_gain, square
+from edgecount.counting._model cimport (
+    LANDMARK_STATES, NEARNESS, SWAY, Noise, Point, Seen, View, dot, kalman_gain, square,
+)
 
 
 cdef struct Landmark:

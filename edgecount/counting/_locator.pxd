@@ -33,8 +33,9 @@ cdef class Locator:
 
     cdef void find_camera(self) noexcept nogil
     cdef void locate(self) noexcept nogil
-    cdef int enlist(self, vector[Landmark]* landmarks, double unsure) noexcept nogil
+    cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil
     cdef void lose_place(self, double unsure) noexcept nogil
     cdef void relocate(self) noexcept nogil
+    cdef int welcome(self) noexcept nogil
     cdef void disown_the_past(self) noexcept nogil
     cdef void announce_stretch(self) noexcept nogil

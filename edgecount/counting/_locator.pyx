@@ -21,7 +21,6 @@ cdef class Locator:
         self.settings, self.chart, self.motion = settings, chart, chart.motion
         self.finder = PoseFinder(settings, chart.half_width, chart.half_height)
         self.corners, self.bundle, self.adrift_archive = Corners(), Bundle(), Archive()
-        self.bundle.pull = self.settings.pull
         self.bundle.reset(&self.motion.camera)
         self.stretch = self.last_stretch = 1
         self.stretch_announced = True
@@ -43,7 +42,7 @@ cdef class Locator:
         self.motion.advance(self.bundle.x, self.bundle.P, STATES, self.chart.step_s)
         self.finder.clear_voters()
         self.corners.enlist(self.finder, self.motion, self.chart.step_s)
-        sure = self.enlist(&self.chart.landmarks, unsure)
+        sure = self.enlist(&self.chart.landmarks, unsure, 0)
         odds = self.finder.vote(&self.motion.camera, shift)
         self.chart.located = odds > (0 if unsure < square(self.settings.lost_sd) else 1.5)
         cdef bint contradicted = sure >= 4 and self.finder.boxes.size() >= 4 and odds < 0.5 * sure
@@ -61,17 +60,17 @@ cdef class Locator:
             for axis in range(CAMERA_STATES):
                 shift[axis] = self.motion.camera.x[axis] - wide.x[axis]
             self.bundle.update(self.finder, self.motion, shift)
-            self.bundle.steer(&self.motion.camera)
+            self.bundle.steer(&self.motion.camera, self.motion.nearness)
         elif contradicted:
             self.lose_place(unsure + square(0.4))
-        elif unsure > square(self.settings.lost_sd) and not (self.finder.boxes.empty() and self.corners.corners.empty()):
+        elif unsure > square(self.settings.lost_sd) and self.finder.boxes.size() + self.corners.corners.size() > 0:
             self.lose_place(unsure)
 
-    cdef int enlist(self, vector[Landmark]* landmarks, double unsure) noexcept nogil:
+    cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil:
         """Make voters of the landmarks likeliest to show. Return how many of them are all but certain to."""
         cdef Landmark* landmark
         cdef View view
-        cdef double outside
+        cdef double outside, rank
         cdef size_t i
         cdef int sure = 0
         self.ranking.clear()
@@ -81,14 +80,13 @@ cdef class Locator:
             outside = self.chart.outside(&view)
             if outside < 0.05 + 2.5 * sqrt(unsure):
                 # The jitter spreads the choice over the picture, and lets a failed vote try others next time.
-                self.ranking.push_back(pair[double, int](
-                    0.15 * ((landmark.id * 37 + (self.chart.frame * 11 if landmarks == &self.adrift else 0)) % 64) / 64 - chance(landmark)
-                    + (0.3 if outside > 2 * sqrt(unsure) else 0), i))
+                rank = 0.15 * ((landmark.id * 37 + attempt * 11) % 64) / 64 - chance(landmark)
+                self.ranking.push_back(pair[double, int](rank + (0.3 if outside > 2 * sqrt(unsure) else 0), i))
         sort(self.ranking.begin(), self.ranking.end())
         for i in range(min(self.ranking.size(), MAX_VOTERS)):
             landmark = &landmarks[0][self.ranking[i].second]
             self.finder.add_object(&landmark.point, self.chart.population.noise, min(chance(landmark), 0.8))
-            sure += landmark.reported and landmark.track != 0 and landmark.missed == 0 and self.ranking[i].first < -0.65
+            sure += self.ranking[i].first < -0.65  # counted, seen in the last frame, and still in view
         return sure
 
     cdef void lose_place(self, double unsure) noexcept nogil:
@@ -124,7 +122,7 @@ cdef class Locator:
             return
         self.motion.widen(&wide, self.adrift_variance, square(self.settings.shake))
         self.finder.clear_voters()
-        self.enlist(&self.adrift, self.adrift_variance)
+        self.enlist(&self.adrift, self.adrift_variance, self.chart.frame)
         self.finder.vote(&wide, shift)
         if self.finder.margin < self.settings.relocate_odds * min(1 + 4 * sqrt(self.adrift_variance), 2.2):
             return
@@ -152,6 +150,19 @@ cdef class Locator:
         if self.stretch_announced:
             self.chart.events.push_back(REJOINED)
         self.stretch, self.stretch_announced = self.adrift_stretch, True
+
+    cdef int welcome(self) noexcept nogil:
+        """Note a newly counted object, and return its stretch."""
+        cdef Landmark* landmark
+        cdef size_t i
+        cdef int overdue = 0
+        for i in range(self.chart.landmarks.size()):
+            landmark = &self.chart.landmarks[i]
+            overdue += landmark.reported and landmark.since_return == 0 and landmark.missed > 0
+        self.chart.doubt += 1 if overdue >= 2 else -min(self.chart.doubt, 0.25)
+        if not self.stretch_announced:
+            self.announce_stretch()
+        return self.stretch
 
     cdef void disown_the_past(self) noexcept nogil:
         """The camera seemed to be back among old crop, but finds new objects there: it has turned."""

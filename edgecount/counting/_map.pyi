@@ -4,6 +4,7 @@ from edgecount.types import Flags, Floats, Ints
 
 class Core:
     distance: float
+    unrest: float
     def __init__(self, settings: dict[str, Any], standard: dict[str, Any], width: int, height: int) -> None: ...
     def predict(
         self, time_s: float, corner_ids: Ints, corner_points: Floats, boxes: Floats, scores: Floats, min_score: float

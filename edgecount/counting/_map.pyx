@@ -11,7 +11,7 @@ from edgecount.counting._camera cimport Motion
 from edgecount.counting._chart cimport NEW_STRETCH, Chart
 from edgecount.counting._landmark cimport Landmark, enrol, restless
 from edgecount.counting._locator cimport Locator
-from edgecount.counting._model cimport NEARNESS, Seen, View, dot, square
+from edgecount.counting._model cimport DISTORTION, NEARNESS, Seen, View, dot, square
 from edgecount.counting._point cimport variance
 from edgecount.counting._recogniser cimport Recogniser
 
@@ -36,12 +36,6 @@ cdef class Core:
     def distance(self):
         return self.chart.distance
 
-    @property
-    def debug(self):
-        return dict(x=self.motion.camera.x, located=self.chart.located, near=self.motion.nearness, n=self.chart.landmarks.size(),
-                    pop=self.chart.population, cn=self.locator.corners.noise, agreed=self.locator.finder.agreed.size(), ao=0, doubt=self.chart.doubt,
-                    var=self.motion.travel_variance(), adrift=self.locator.adrift.size())
-
     def predict(self, double time_s, const long long[::1] corner_ids, const double[:, ::1] corner_points,
                 const double[:, ::1] boxes, const double[::1] scores, double min_score):
         cdef Py_ssize_t row
@@ -53,8 +47,9 @@ cdef class Core:
             self.locator.corners.begin()
             for row in range(corner_ids.shape[0]):
                 if fabs(corner_points[row, 0]) + fabs(corner_points[row, 1]) < 1e7:
-                    self.locator.corners.add(corner_ids[row], corner_points[row, 0] / self.chart.focal_px - self.chart.half_width,
-                                     corner_points[row, 1] / self.chart.focal_px - self.chart.half_height)
+                    self.locator.corners.add(corner_ids[row],
+                                             corner_points[row, 0] / self.chart.focal_px - self.chart.half_width,
+                                             corner_points[row, 1] / self.chart.focal_px - self.chart.half_height)
             self.locator.finder.clear_boxes()
             for row in range(boxes.shape[0]):
                 if usable(box_at(boxes, row), scores[row]) and scores[row] >= min_score:
@@ -76,26 +71,23 @@ cdef class Core:
         cdef unsigned char[::1] counted = result[1], recognised = result[2]
         cdef Landmark* landmark
         cdef size_t i
-        cdef int row
+        cdef int row, index
         with nogil:
             self.predicted = False
             self.recogniser.associate(boxes, scores, tracks)
             for i in range(self.recogniser.seen.size()):
                 row = self.recogniser.rows[i]
-                if self.recogniser.owners[i] < 0:
-                    self.recogniser.owners[i] = self.recogniser.found(self.recogniser.seen[i])
-                else:
-                    self.recogniser.follow(self.recogniser.owners[i], self.recogniser.seen[i], tracks[row])
-                landmark = &self.chart.landmarks[self.recogniser.owners[i]]
-                landmark.track = tracks[row]
-                if scores[row] >= self.standard.threshold:
-                    self.unrest += ((self.locator.corners.still() and restless(landmark)) - self.unrest) / (60.0 + 8 * self.recogniser.seen.size())
+                landmark = self.recogniser.take(i, tracks[row])
                 _evidence.witness(&landmark.evidence, &self.standard, scores[row], classes[row],
-                                  boxes[row, 2] - boxes[row, 0], boxes[row, 3] - boxes[row, 1], self.motion.revisiting())
+                                  boxes[row, 2] - boxes[row, 0], boxes[row, 3] - boxes[row, 1],
+                                  self.motion.revisiting())
+                if scores[row] >= self.standard.threshold:
+                    self.watch_for_movers(landmark)
             for i in range(self.recogniser.seen.size()):
-                self.recogniser.absorb_double(self.recogniser.owners[i])
-                self.review(self.recogniser.owners[i])
-                landmark, row = &self.chart.landmarks[self.recogniser.owners[i]], self.recogniser.rows[i]
+                index, row = self.recogniser.owners[i], self.recogniser.rows[i]
+                self.recogniser.absorb_double(index)
+                self.review(index)
+                landmark = &self.chart.landmarks[index]
                 ids[row], counted[row], recognised[row] = landmark.id, landmark.reported, landmark.recognised
             self.chart.tidy()
             if self.chart.doubt >= self.chart.settings.doubt_limit:
@@ -130,33 +122,35 @@ cdef class Core:
             if self.chart.landmarks[i].track:
                 last, view = self.chart.landmarks[i].last, &self.chart.views[i]
                 id_rows[n], scale = self.chart.landmarks[i].track, view.scale * self.chart.focal_px
-                (<Box*>&box_rows[n, 0])[0] = around((view.x + self.chart.half_width) * self.chart.focal_px + last.x * scale,
-                                                    (view.y + self.chart.half_height) * self.chart.focal_px + last.y * scale,
-                                                    last.width * scale, last.height * scale)
+                (<Box*>&box_rows[n, 0])[0] = around(
+                    (view.x + self.chart.half_width) * self.chart.focal_px + last.x * scale,
+                    (view.y + self.chart.half_height) * self.chart.focal_px + last.y * scale,
+                    last.width * scale, last.height * scale)
                 n += 1
         return ids[:n], boxes[:n]
 
+    cdef void watch_for_movers(self, const Landmark* landmark) noexcept nogil:
+        # Under a very wide lens, landmarks wander too until its distortion is learnt.
+        cdef bint very_wide = self.motion.camera.x[DISTORTION] < -0.45
+        cdef bint moves = restless(landmark) and self.locator.corners.still() and not very_wide
+        self.unrest += (moves - self.unrest) / (60.0 + 8 * self.recogniser.seen.size())
+
     cdef void review(self, int index) noexcept nogil:
+        """Report a landmark when it is proven, and again when its depth is sure."""
         cdef Landmark* landmark = &self.chart.landmarks[index]
         cdef View* view = &self.chart.views[index]
         cdef bint news = False
-        cdef size_t i
-        cdef int overdue = 0
         if not landmark.evidence.proven:
             return
-        if not landmark.measured and variance(&landmark.point, NEARNESS)[0] < square(0.07 * landmark.point.x[NEARNESS]):
-            if landmark.point.x[NEARNESS] > 0 and view.in_front:
-                landmark.measured = news = True
-                enrol(&self.chart.population, landmark)
-                self.motion.nearness *= (view.nearness / self.motion.nearness) ** (1 / min(self.chart.population.count + 2, 150.0))
+        cdef double nearness = landmark.point.x[NEARNESS]
+        if not landmark.measured and view.in_front and 0.07 * nearness > sqrt(variance(&landmark.point, NEARNESS)[0]):
+            landmark.measured = news = True
+            enrol(&self.chart.population, landmark)
+            self.motion.nearness *= (view.nearness / self.motion.nearness) ** (
+                1 / min(self.chart.population.count + 2, 150.0))
         if not landmark.reported:
-            if not self.locator.stretch_announced:
-                self.locator.announce_stretch()
+            landmark.stretch = self.locator.welcome()
             landmark.reported = news = True
-            landmark.stretch = self.locator.stretch
-            for i in range(self.chart.landmarks.size()):
-                overdue += self.chart.landmarks[i].reported and self.chart.landmarks[i].since_return == 0 and self.chart.landmarks[i].missed > 0
-            self.chart.doubt += 1 if overdue >= 2 else -min(self.chart.doubt, 0.25)
         if landmark.measured:
             landmark.depth = self.depth_across(view) / exp(self.chart.population.ruler)
         if news:

@@ -5,9 +5,7 @@ does no harm, since it only rescales depth and the forward part of the travel. T
 those of the camera at rest, and its unit is arbitrary: the crop starts at a depth of about 1.
 """
 
-from libc.math cimport exp, sqrt
-
-from edgecount.counting._evidence cimport Evidence
+from libc.math cimport sqrt
 
 cdef enum:
     # The camera's state.
@@ -27,7 +25,7 @@ cdef struct Settings:  # `MapSettings` explains these
     double acceleration, side_acceleration, bounce, shake, shake_s, distortion_drift
     double map_drift, depth_drift, sway_s, hidden_part, gate
     double new_object, same_track, size_sd, merge_distance, lost_sd, relocate_odds
-    double doubt_limit, merge_slack, pull, white, wake, return_gain, zoom
+    double doubt_limit, merge_slack, return_gain
 
 
 cdef struct Camera:
@@ -77,6 +75,11 @@ cdef struct Residual:
 
 cdef inline double square(double value) noexcept nogil:
     return value * value
+
+
+cdef inline double real_lens(double distortion) noexcept nogil:
+    """From slight pincushion to an action camera's fisheye."""
+    return min(max(distortion, -1.3), 0.2)
 
 
 cdef inline double mahalanobis(double x, double y, double xx, double xy, double yy) noexcept nogil:

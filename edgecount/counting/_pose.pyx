@@ -16,16 +16,19 @@ from edgecount.counting._model cimport (
 from edgecount.counting._point cimport compare, size_odds
 
 cdef size_t MAX_PROPOSALS = 160
+# When nearly every landmark has one candidate, the first few proposals all say the same.
 cdef size_t ENOUGH_PROPOSALS = 10
-"""When nearly every landmark has one candidate, the first few proposals all say the same."""
 cdef double SEARCH_SD = 3.5
+# One pairing cannot tell roll from the other motions, so the rest agree with it only this well.
 cdef double VOTE_SLACK = square(0.004)
-"""One pairing cannot tell roll from the other motions, so the rest agree with it only this well."""
+# The area of the picture over which a badly followed corner may land.
 cdef double CORNER_ODDS = 0.002
-"""The area of the picture over which a badly followed corner may land."""
+# Proposals that differ by more than this, in picture coordinates, are rivals.
 cdef double ANOTHER_PLACE = 0.1
+# About this many sightings in a row share one error.
+cdef double CORRELATION = 4
+# The squared Mahalanobis distance within which a pairing agrees with a pose.
 cdef double AGREE = 12
-"""The squared Mahalanobis distance within which a pairing agrees with a pose."""
 
 
 @cython.final
@@ -154,7 +157,8 @@ cdef class PoseFinder:
             # The part of the move that is parallax is only as sure as the voter's depth.
             slide_x = dot(J + POSITION, shift + POSITION, 3)
             slide_y = dot(J + CAMERA_STATES + POSITION, shift + POSITION, 3)
-            doubt = square(0.03) + voter.point.P[NEARNESS * (LANDMARK_STATES + 1)] / (square(voter.point.x[NEARNESS]) + 1e-12)
+            doubt = square(0.03) + (voter.point.P[NEARNESS * (LANDMARK_STATES + 1)]
+                                    / (square(voter.point.x[NEARNESS]) + 1e-12))
             best = 0
             for j in range(voter.first, voter.last):
                 pair = &self.pairs[j]
@@ -210,8 +214,8 @@ cdef class PoseFinder:
                 if not (seen.cut_x or seen.cut_y):
                     sway = voter.noise.sway * view.width * view.height
                     self.agreed.push_back(Agreed(
-                        voter.point, seen, view.nearness, self.settings.white * (chosen.var_x + sway),
-                        self.settings.white * (chosen.var_y + sway), voter.is_corner, False))
+                        voter.point, seen, view.nearness, CORRELATION * (chosen.var_x + sway),
+                        CORRELATION * (chosen.var_y + sway), voter.is_corner, False))
                 discount = (1 + best / 4) * 0.8 / voter.chance
                 xx, xy, yy = view.xx + chosen.var_x, view.xy, view.yy + chosen.var_y
                 lean = xy / xx  # take x's share out of y, which makes the two independent

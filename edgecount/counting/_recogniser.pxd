@@ -21,6 +21,7 @@ cdef class Recogniser:
 
     cdef void associate(self, const double[:, ::1] boxes, const double[::1] scores,
                         const long long[::1] tracks) noexcept nogil
+    cdef Landmark* take(self, size_t box, long long track) noexcept nogil
     cdef int found(self, Seen seen) noexcept nogil
     cdef void follow(self, int index, Seen seen, long long track) noexcept nogil
     cdef void pull_old_map(self, const Landmark* returned, const View* view) noexcept nogil

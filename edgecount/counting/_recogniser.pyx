@@ -13,6 +13,9 @@ from edgecount.counting._model cimport (
 )
 from edgecount.counting._point cimport compare, learn_noise, move_anchor, observe, place, resize, size_odds, variance
 
+# Makes up for the picture's small height, which gives a change of distance little leverage.
+cdef double ZOOM_GAIN = 5
+
 
 @cython.final
 cdef class Recogniser:
@@ -63,6 +66,15 @@ cdef class Recogniser:
         self.matcher.solve(self.seen.size())
         self.owners.assign(self.matcher.row_of.begin(), self.matcher.row_of.begin() + self.seen.size())
 
+    cdef Landmark* take(self, size_t box, long long track) noexcept nogil:
+        """Give one of `seen` to its owner, or to a new landmark. The pointer holds until the next call."""
+        if self.owners[box] < 0:
+            self.owners[box] = self.found(self.seen[box])
+        else:
+            self.follow(self.owners[box], self.seen[box], track)
+        self.chart.landmarks[self.owners[box]].track = track
+        return &self.chart.landmarks[self.owners[box]]
+
     cdef int found(self, Seen seen) noexcept nogil:
         """Start a landmark, and return its index."""
         cdef Landmark landmark
@@ -73,7 +85,8 @@ cdef class Recogniser:
         cdef double nearness = guess_nearness(&self.chart.population, sqrt(width * height), &relative_sd)
         memset(&landmark, 0, sizeof(Landmark))
         self.chart.last_id += 1
-        landmark.id, landmark.born, landmark.seen, landmark.recent = self.chart.last_id, self.chart.frame, self.chart.frame, 1
+        landmark.id, landmark.recent = self.chart.last_id, 1
+        landmark.born = landmark.seen = self.chart.frame
         landmark.since_return, landmark.nearest, landmark.first_size = -1, INFINITY, sqrt(width * height)
         place(&landmark.point, self.motion.camera.x, seen, width, height, nearness, relative_sd * nearness,
               self.chart.population.noise)
@@ -98,8 +111,9 @@ cdef class Recogniser:
         if gap == 1 and landmark.point.sightings > 8 and self.chart.located:
             learn_noise(&self.chart.population.noise, &landmark.point, view, residual, 0.003)
         # More of it shows than before, so its centre was not where it seemed.
-        variance(&landmark.point, BEARING)[0] += square(0.3 * max(seen.width - 1.1 * view.width, 0.0) / view.scale)
-        variance(&landmark.point, BEARING + 1)[0] += square(0.3 * max(seen.height - 1.1 * view.height, 0.0) / view.scale)
+        cdef double wider = max(seen.width - 1.1 * view.width, 0.0), taller = max(seen.height - 1.1 * view.height, 0.0)
+        variance(&landmark.point, BEARING)[0] += square(0.3 * wider / view.scale)
+        variance(&landmark.point, BEARING + 1)[0] += square(0.3 * taller / view.scale)
         observe(&landmark.point, view, self.motion.camera.x[DISTORTION], residual, 1 + distance / 6)
         resize(&landmark.point, view, seen)
         project(&landmark.point, self.motion.camera.x, view)
@@ -122,7 +136,7 @@ cdef class Recogniser:
         move[0], move[1] = gain * returned.wander[0], gain * returned.wander[1]
         # Only the offset across the travel tells a change of distance from a shift along the row.
         cdef double across_x = -self.motion.direction[1], across_y = self.motion.direction[0]
-        move[2] = -self.settings.zoom * (move[0] * across_x + move[1] * across_y) * (view.x * across_x + view.y * across_y)
+        move[2] = -ZOOM_GAIN * (move[0] * across_x + move[1] * across_y) * (view.x * across_x + view.y * across_y)
         self.chart.archive.shift(self.motion.speed() > 0, move)
         for i in range(self.chart.landmarks.size()):
             if self.chart.landmarks[i].since_return == 0:
@@ -133,17 +147,20 @@ cdef class Recogniser:
         cdef Landmark* landmark = &self.chart.landmarks[index]
         cdef View* view = &self.chart.views[index]
         cdef Landmark* other
+        cdef View* other_view
         cdef double distance, best = self.settings.merge_distance
         cdef int i, nearest = -1, sightings = landmark.point.sightings
+        # The search passes over every landmark, so each makes it only now and then.
         if sightings < 3 or sightings % (3 if sightings < 16 else 8):
             return
         for i in range(<int>self.chart.landmarks.size()):
-            if fabs(self.chart.views[i].y - view.y) < 3 * view.height and fabs(self.chart.views[i].x - view.x) < 3 * view.width:
-                other = &self.chart.landmarks[i]
-                if other.id and other.seen < self.chart.frame and other.point.sightings >= 2 and not ever_together(landmark, other):
-                    distance = separation(&landmark.point, view, &other.point, &self.chart.views[i], self.settings.merge_slack)
-                    if distance < best:
-                        best, nearest = distance, i
+            other, other_view = &self.chart.landmarks[i], &self.chart.views[i]
+            if (fabs(other_view.y - view.y) < 3 * view.height and fabs(other_view.x - view.x) < 3 * view.width
+                    and other.id and other.seen < self.chart.frame and other.point.sightings >= 2
+                    and not ever_together(landmark, other)):
+                distance = separation(&landmark.point, view, &other.point, other_view, self.settings.merge_slack)
+                if distance < best:
+                    best, nearest = distance, i
         if nearest < 0:
             return
         other = &self.chart.landmarks[nearest]

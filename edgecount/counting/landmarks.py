@@ -15,7 +15,7 @@ _MESSAGES = {
     "new_stretch": "Lost the place along the row, so a new stretch starts. Crop seen again from here counts again.",
     "rejoined": "Found the place again. The new stretch is joined to the one before.",
     "row_behind": "A separate row shows behind this one and is left out. `--rows all` counts it.",
-    "moving_objects": "The objects move by themselves, which the map rule cannot count. With a fixed camera, use `--rule line`.",
+    "moving_objects": "The objects themselves move, so this count is unsure. With a fixed camera, use `--rule line`.",
 }
 
 
@@ -27,19 +27,21 @@ class MapSettings:
     """Along the row, per root second: enough for a robot that stops within a quarter of a second."""
     side_acceleration: float = 0.06
     """Across it, per unit of pace. This lets the direction of travel be learnt, and bend."""
-    bounce: float = 0.015
+    bounce: float = 0.02
     """Of the camera's position, per root second."""
     shake: float = 0.02
     shake_s: float = 0.7
     """The size of the camera's turning about its mounting, and the time in which it returns."""
     distortion_drift: float = 0.02
-    map_drift: float = 0.005
-    depth_drift: float = 0.02
+    map_drift: float = 0.007
+    depth_drift: float = 0.03
     """How fast the lens, places and depths grow unsure, per root depth travelled. Early errors fade by it."""
-    sway_s: float = 0.4
-    hidden_part: float = 0.8
-    """A partial box's offset, as a share of the largest that it could be."""
+    sway_s: float = 0.6
+    """How long a boll's sway, or an error of its box, lasts. Their size is learnt."""
+    hidden_part: float = 1.2
+    """A partial box's likely offset, over half of what is missing. Above 1, since the same error repeats."""
     size_sd: float = 0.25
+    """Of a box's sides, relative to its landmark's."""
     gate: float = 16.0
     """No box farther than this (squared Mahalanobis distance) is a landmark's, unless its track says so."""
     new_object: float = 1.0
@@ -47,13 +49,11 @@ class MapSettings:
     same_track: float = 8.0
     """The odds that ByteTrack's word adds to a match."""
     merge_distance: float = 9.0
-    wake: float = 1.0
-    return_gain: float = 0.25
-    zoom: float = 5.0
-    pull: float = 0.002
-    white: float = 2.0
-    merge_slack: float = 0.15
+    """Within this squared Mahalanobis distance, two landmarks are in one place."""
+    merge_slack: float = 0.2
     """A place may be off by this share of its object's size, since boxes cover only what shows."""
+    return_gain: float = 0.25
+    """The share of a returning landmark's offset that is passed on to the old map around it."""
     lost_sd: float = 0.06
     """About one object's width. A camera less sure of its travel than this cannot match single objects."""
     relocate_odds: float = 4.0
@@ -73,11 +73,10 @@ class MapCounter:
         threshold: float = 0.5,
         *,
         all_rows: bool = False,
-        settings: MapSettings = MapSettings(),  # noqa: B008
-        standard=None,
+        settings: MapSettings = MapSettings(),
     ) -> None:
         """`size` is the frames' width and height. `all_rows` also counts a row that shows behind the nearest."""
-        self._core = Core(asdict(settings), asdict(standard or Standard(threshold)), *Size(*size))
+        self._core = Core(asdict(settings), asdict(Standard(threshold)), *Size(*size))
         self._unrest_limit = settings.unrest_limit
         self._voting_score = 0.5 * threshold
         self._layers = None if all_rows else LayerSettings()
@@ -93,7 +92,9 @@ class MapCounter:
 
     def predict(self, time_s: float, flow: Flow | None, detections: Detections) -> Expected:
         """Find the camera's pose in this frame, and from it where each track should show."""
-        return Expected(*self._core.predict(time_s, *(flow or _NO_FLOW), detections.boxes, detections.scores, self._voting_score))
+        return Expected(
+            *self._core.predict(time_s, *(flow or _NO_FLOW), detections.boxes, detections.scores, self._voting_score)
+        )
 
     def update(self, tracks: Tracks) -> Counts:
         seen = tracks.detections
@@ -110,6 +111,8 @@ class MapCounter:
     def _take_news(self, judge_after: int) -> News:
         reports, merges, events = self._core.take_news()
         news = News(merges=merges, events=[Event(kind, _MESSAGES[kind]) for kind in events])
+        if "new_stretch" in events:  # another row may stand at another distance
+            self._far_from, self._latest = math.inf, {}
         for report in reports:
             report["depth"] = report["depth"] if report["depth"] > 0 else None
             self._enter(CropObject(**report), news)
@@ -133,7 +136,10 @@ class MapCounter:
 
     def _judge_layers(self, settings: LayerSettings, news: News) -> None:
         latest = list(self._latest.values())
-        self._far_from = far_layer_from([found.depth or 0 for found in sorted(latest, key=lambda found: found.distance or 0)], self._far_from, settings)
+        _, depths, areas = zip(
+            *sorted((found.distance, found.depth, found.width * found.height) for found in latest), strict=True
+        )
+        self._far_from = far_layer_from(depths, np.sqrt(areas), self._far_from, settings)
         for found in latest:
             if ((found.depth or 0) > self._far_from) == (found.status == "counted"):
                 self._enter(found, news)

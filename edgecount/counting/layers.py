@@ -24,12 +24,16 @@ class LayerSettings:
     """A known gap with less than this share of the objects in it still holds when one side has emptied."""
     layer_ratio: float = 1.7
     """Between the two layers' median depths. Rows 0.75 m apart give 2 from the middle of the next lane."""
+    size_ratio: float = 1.5
+    """The far layer must look this much smaller too. Size is a second witness, should the depths be wrong."""
     min_alternations: int = 8
     """Near and far objects must come mixed. One row that was first near and then far is no second row."""
 
 
-def far_layer_from(depths: ArrayLike, previous: float = math.inf, settings: LayerSettings = LayerSettings()) -> float:  # noqa: B008
-    """The depth at which a clearly separate, farther layer starts, or infinity. `depths` are in order of passing.
+def far_layer_from(
+    depths: ArrayLike, sizes_px: ArrayLike, previous: float = math.inf, settings: LayerSettings = LayerSettings()
+) -> float:
+    """The depth at which a clearly separate, farther layer starts, or infinity. Objects come in order of passing.
 
     The `previous` answer stands while its gap stays thin, so that the row behind is known across a long alley.
     """
@@ -51,7 +55,9 @@ def far_layer_from(depths: ArrayLike, previous: float = math.inf, settings: Laye
     if len(starts):
         starts = starts[logs[starts] < logs[starts[0]] + 2 * gap]  # the first gap, should there be a third row
         split = logs[starts[inside[starts] == inside[starts].min()][-1]] + gap / 2
-        if previous < math.inf or np.count_nonzero(np.diff(passed > split)) >= settings.min_alternations:
+        behind, sizes = passed > split, np.asarray(sizes_px)
+        mixed = previous < math.inf or np.count_nonzero(np.diff(behind)) >= settings.min_alternations
+        if mixed and np.median(sizes[~behind]) >= settings.size_ratio * np.median(sizes[behind]):
             return math.exp(split)
     if previous < math.inf and np.mean(np.abs(logs - math.log(previous)) < gap / 2) < settings.empty_gap_share:
         return previous

@@ -66,7 +66,9 @@ class LineCounter(PerTrackCounter):
         if line and not (all(0 <= x <= width for x in line[::2]) and all(0 <= y <= height for y in line[1::2])):
             raise EdgecountError(f"The line runs outside the picture. Keep both ends within {width}x{height} pixels.")
         if line and (line[:2] == line[2:] or line[0] == line[2] in (0, width) or line[1] == line[3] in (0, height)):
-            raise EdgecountError("Nothing can cross that line. Give two different ends, and keep it off the picture's edge.")
+            raise EdgecountError(
+                "Nothing can cross that line. Give two different ends, and keep it off the picture's edge."
+            )
         lines = [line] if line else [(width / 2, 0, width / 2, height), (0, height / 2, width, height / 2)]
         self._gates = [_Gate(line) for line in lines]
 

@@ -53,7 +53,9 @@ class PerTrackCounter(ABC):
     def update(self, tracks: Tracks) -> Counts:
         self._frame += 1
         news, seen, ids = News(), tracks.detections, tracks.ids.tolist()
-        for index, box, score, label in zip(ids, seen.boxes.tolist(), seen.scores.tolist(), seen.classes.tolist(), strict=True):
+        for index, box, score, label in zip(
+            ids, seen.boxes.tolist(), seen.scores.tolist(), seen.classes.tolist(), strict=True
+        ):
             track = self._followed.get(index)
             if track is None:
                 track = self._followed[index] = Followed(index, Witness(self._standard), tracks.time_s)

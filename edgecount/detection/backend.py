@@ -28,7 +28,9 @@ def open_backend(name: str, model: Path) -> Backend:
     """Imports only the runtime that it opens."""
     if name == "auto":
         # On x86 OpenVINO is the faster (docs/benchmarks.md). Elsewhere edgecount does not install it.
-        name = "openvino" if find_spec("openvino") and platform.machine().lower() in ("x86_64", "amd64") else "onnxruntime"
+        name = (
+            "openvino" if find_spec("openvino") and platform.machine().lower() in ("x86_64", "amd64") else "onnxruntime"
+        )
     if name == "tensorrt":
         raise EdgecountError("This release has no TensorRT back end. Use --backend auto, which runs on the CPU.")
     if name not in ("openvino", "onnxruntime"):

@@ -33,7 +33,9 @@ class ModelInfo:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], path: str | Path) -> ModelInfo:
         try:
-            info = cls(tuple(map(str, json.loads(metadata["names"]))), int(metadata["size"]), float(metadata["threshold"]))
+            info = cls(
+                tuple(map(str, json.loads(metadata["names"]))), int(metadata["size"]), float(metadata["threshold"])
+            )
             if info.names and info.size in SIZE_RANGE and 0 < info.threshold < 1:
                 return info
         except (KeyError, TypeError, ValueError):
@@ -46,19 +48,28 @@ def find_model(model: str | Path) -> Path:
     bundled = {file.stem: file for file in sorted(BUNDLED.glob("*.onnx"))}
     path = bundled.get(model, Path(model)) if isinstance(model, str) else model
     if not path.is_file():
-        raise EdgecountError(f"There is no model {model}. Give an .onnx file, or a bundled model: {', '.join(bundled)}.")
+        raise EdgecountError(
+            f"There is no model {model}. Give an .onnx file, or a bundled model: {', '.join(bundled)}."
+        )
     if path.suffix == ".safetensors":
         raise EdgecountError(f"{path} holds weights, not a model. Make the model with: edgecount export {path}")
     return path
 
 
 def not_a_model(path: Path) -> EdgecountError:
-    return EdgecountError(f"{path} is not an ONNX model. Give a model.onnx from `edgecount train` or `edgecount export`.")
+    return EdgecountError(
+        f"{path} is not an ONNX model. Give a model.onnx from `edgecount train` or `edgecount export`."
+    )
 
 
 def read_info(metadata: Mapping[str, str], path: Path) -> ModelInfo:
     if FORMAT_KEY not in metadata:
-        raise EdgecountError(f"{path} is not an edgecount model. Give a model.onnx from `edgecount train` or `edgecount export`.")
+        raise EdgecountError(
+            f"{path} is not an edgecount model. Give a model.onnx from `edgecount train` or `edgecount export`."
+        )
     if metadata[FORMAT_KEY] != FORMAT_VERSION:
-        raise EdgecountError(f"{path} has model format {metadata[FORMAT_KEY]}, and this edgecount reads {FORMAT_VERSION}. Upgrade edgecount.")
+        raise EdgecountError(
+            f"{path} has model format {metadata[FORMAT_KEY]}, "
+            f"and this edgecount reads {FORMAT_VERSION}. Upgrade edgecount."
+        )
     return ModelInfo.from_metadata(metadata, path)

@@ -10,7 +10,7 @@ from edgecount.types import Size
 # Its official builds upload usage events, on Linux too, unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-import onnxruntime  # noqa: E402
+import onnxruntime
 
 
 class OnnxRuntimeBackend:

@@ -1,6 +1,7 @@
 """OpenVINO on the CPU."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class OpenVinoBackend:
             raise not_a_model(model) from error
         described = self._model.has_rt_info("framework")
         entries = self._model.get_rt_info("framework").astype(dict) if described else {}
-        self.metadata = {key: value.astype(str) for key, value in entries.items()}
+        self.metadata: Mapping[str, str] = {key: value.astype(str) for key, value in entries.items()}
 
     def compile(self, size: Size) -> Infer:
         model = self._model.clone()

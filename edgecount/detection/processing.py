@@ -33,10 +33,17 @@ def letterbox(image: Image, size: Size) -> Image:
 def select_boxes(rows: NDArray[Any], min_score: float, scaled: Size, original: Size) -> Detections:
     """The network's rows (box, score, class) after the threshold and NMS, in the original's pixels."""
     rows = rows[rows[:, 4] >= min_score].astype(np.float64)
-    boxes = rows[:, :4] * (original.width / scaled.width, original.height / scaled.height, original.width / scaled.width, original.height / scaled.height)
+    boxes = rows[:, :4] * (
+        original.width / scaled.width,
+        original.height / scaled.height,
+        original.width / scaled.width,
+        original.height / scaled.height,
+    )
     np.clip(boxes, 0, (*original, *original), out=boxes)
     extents = boxes[:, 2:] - boxes[:, :2]
     scores = np.where(extents.min(axis=1) > 0, rows[:, 4], 0)
     # NMS ignores the class: one object seen as two classes is still one object to count.
-    kept = np.asarray(cv2.dnn.NMSBoxes(np.hstack([boxes[:, :2], extents]).tolist(), scores.tolist(), 0, NMS_IOU), np.intp)
+    kept = np.asarray(
+        cv2.dnn.NMSBoxes(np.hstack([boxes[:, :2], extents]).tolist(), scores.tolist(), 0, NMS_IOU), np.intp
+    )
     return Detections(boxes[kept], scores[kept], rows[kept, 5])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport ceil, fabs, floor, log2, sqrt
+from libc.math cimport fabs, log2, sqrt
 
 ctypedef unsigned char byte
 
@@ -10,7 +10,12 @@ cdef double SOIL_PX_PER_M = 300
 cdef double SKY_PX = 420
 
 
-cdef inline void sample(const byte* at, int step, int stride, float fx, float fy, int channels, float* out) noexcept nogil:
+cdef inline int within(double value, double limit) noexcept nogil:
+    return <int>min(max(value, 0.0), limit)
+
+
+cdef inline void sample(const byte* at, int step, int stride, float fx, float fy, int channels,
+                        float* out) noexcept nogil:
     """Bilinear, between `at` and its neighbours `step` bytes to the right and `stride` bytes below."""
     cdef int c
     cdef float upper, lower
@@ -45,7 +50,8 @@ def backdrop(const double[:, :, ::1] rays, const double[:, ::1] rotation, const 
         for row in range(rays.shape[0]):
             for column in range(rays.shape[1]):
                 for c in range(3):
-                    ray[c] = rotation[0, c] * rays[row, column, 0] + rotation[1, c] * rays[row, column, 1] + rotation[2, c]
+                    ray[c] = (rotation[0, c] * rays[row, column, 0] + rotation[1, c] * rays[row, column, 1]
+                              + rotation[2, c])
                 haze = 0
                 if ray[1] > 1e-3:
                     reach = -position[1] / ray[1]
@@ -83,9 +89,9 @@ def paint(byte[:, :, ::1] picture, const byte[:, :, :, ::1] atlas, const long lo
             side = full >> <int>min(5.0, max(0.0, log2(full / (2 * sqrt(fabs(det))))))
             sheet = &atlas[sprite[i], 0, 2 * (full - side), 0]
             reach_x, reach_y = fabs(along[i, 0]) + fabs(across[i, 0]), fabs(along[i, 1]) + fabs(across[i, 1])
-            for y in range(<int>max(0.0, floor(centre[i, 1] - reach_y)), <int>min(<double>height, ceil(centre[i, 1] + reach_y))):
+            for y in range(within(centre[i, 1] - reach_y, height), within(centre[i, 1] + reach_y + 1, height)):
                 dy = y + 0.5 - centre[i, 1]
-                for x in range(<int>max(0.0, floor(centre[i, 0] - reach_x)), <int>min(<double>width, ceil(centre[i, 0] + reach_x))):
+                for x in range(within(centre[i, 0] - reach_x, width), within(centre[i, 0] + reach_x + 1, width)):
                     dx = x + 0.5 - centre[i, 0]
                     u = ((dx * across[i, 1] - dy * across[i, 0]) / det + 1) * 0.5 * (side - 1)
                     v = ((dy * along[i, 0] - dx * along[i, 1]) / det + 1) * 0.5 * (side - 1)
@@ -95,7 +101,8 @@ def paint(byte[:, :, ::1] picture, const byte[:, :, :, ::1] atlas, const long lo
                     alpha = colour[3] / 255
                     if alpha > 0:
                         for c in range(3):
-                            picture[y, x, c] = <byte>(picture[y, x, c] + alpha * (min(255.0, colour[c] * light[i]) - picture[y, x, c]))
+                            picture[y, x, c] = <byte>(
+                                picture[y, x, c] + alpha * (min(255.0, colour[c] * light[i]) - picture[y, x, c]))
                     if alpha > 0.5:
                         owner[y, x] = i
         for y in range(height):

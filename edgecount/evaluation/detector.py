@@ -31,7 +31,7 @@ class Faults:
 
 
 class SimulatedDetector:
-    def __init__(self, parts: int, seed: int, faults: Faults = Faults()) -> None:  # noqa: B008
+    def __init__(self, parts: int, seed: int, faults: Faults = Faults()) -> None:
         """`parts` is the number of parts in the crop, which bounds the ids in a view."""
         self._faults, self._rng = faults, np.random.default_rng([seed, 4])
         self._ease = self._rng.normal(0, faults.boll_spread, parts)
@@ -55,10 +55,19 @@ class SimulatedDetector:
 
         middle, half = (leaves.boxes[:, :2] + leaves.boxes[:, 2:]) / 2, (leaves.boxes[:, 2:] - leaves.boxes[:, :2]) / 4
         boxes = np.concatenate([bolls.boxes, np.hstack([middle - half, middle + half])])
-        scores = np.concatenate([0.85 * np.tanh(bolls.share * 2.2) + self._ease[bolls.ids], self._false_score[leaves.ids]])
+        scores = np.concatenate(
+            [0.85 * np.tanh(bolls.share * 2.2) + self._ease[bolls.ids], self._false_score[leaves.ids]]
+        )
         scores += faults.score_drift * self._drift[ids, 4] + rng.normal(0, 0.03, len(ids))
-        found = np.concatenate([(bolls.share >= faults.least_share) & ~self._blind[bolls.ids], self._false_until_s[leaves.ids] > view.time_s])
+        found = np.concatenate(
+            [
+                (bolls.share >= faults.least_share) & ~self._blind[bolls.ids],
+                self._false_until_s[leaves.ids] > view.time_s,
+            ]
+        )
         size = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1, keepdims=True))
         boxes += size * faults.edge_jitter * (self._drift[ids, :4] + rng.standard_normal((len(ids), 4))) / math.sqrt(2)
         boxes = boxes.clip(0, view.image.shape[1::-1] * 2)
-        return Detections(boxes, scores.clip(0, 0.99))[found & (scores > 0.1) & ((boxes[:, 2:] - boxes[:, :2]).min(1) > 2)]
+        return Detections(boxes, scores.clip(0, 0.99))[
+            found & (scores > 0.1) & ((boxes[:, 2:] - boxes[:, :2]).min(1) > 2)
+        ]

@@ -58,7 +58,9 @@ def poses(scene: Scene) -> list[Pose]:
     angles = math.radians(scene.shake_deg) * np.column_stack(
         [_waves(times_s, rng, 1, 7) * moving + _waves(along_m, rng, 0.1, 0.6) for _ in range(3)]
     )
-    height_m, aside_m = (0.004 * _waves(times_s, rng, 1, 4) * moving + 0.012 * _waves(along_m, rng, 0.1, 0.5) for _ in range(2))
+    height_m, aside_m = (
+        0.004 * _waves(times_s, rng, 1, 4) * moving + 0.012 * _waves(along_m, rng, 0.1, 0.5) for _ in range(2)
+    )
     height_m -= OVERHEAD_HEIGHT_M if scene.overhead else CAMERA_HEIGHT_M
     aside_m += scene.row_distance_m * scene.overhead
     mount = (
@@ -70,7 +72,12 @@ def poses(scene: Scene) -> list[Pose]:
     for start in np.flatnonzero(rng.random(len(times_s)) < scene.dropouts_per_s / scene.fps):
         arrives[start + 1 : start + 1 + rng.integers(2, 15)] = False
     return [
-        Pose(i + 1, float(times_s[i]), np.array([along_m[i], height_m[i], aside_m[i]]), _turn(angles[i]) @ mount @ _turn((0, heading[i], 0)))
+        Pose(
+            i + 1,
+            float(times_s[i]),
+            np.array([along_m[i], height_m[i], aside_m[i]]),
+            _turn(angles[i]) @ mount @ _turn((0, heading[i], 0)),
+        )
         for i in np.flatnonzero(arrives).tolist()
     ]
 
@@ -89,7 +96,9 @@ def _route(scene: Scene, rng: np.random.Generator) -> Iterator[tuple[float, floa
         if not turned and scene.drive == "headland" and along_m > 0.5 * scene.length_m:
             # A whole turn on the spot, against the travel: in the picture it looks like backing up.
             turned = True
-            yield from ((along_m, math.pi * (1 - math.cos(phase))) for phase in np.linspace(0, math.pi, int(TURN_S * scene.fps)))
+            yield from (
+                (along_m, math.pi * (1 - math.cos(phase))) for phase in np.linspace(0, math.pi, int(TURN_S * scene.fps))
+            )
         reversing = along_m > reverse_to_m
         reverse_to_m = reverse_to_m if reversing else math.inf
         wanted = 0 if paused else scene.speed_m_s * (-1 if reversing else 1) * (1 + 0.12 * math.sin(1.7 * time_s))

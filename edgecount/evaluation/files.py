@@ -23,7 +23,9 @@ def read_trajectories(path: Path, *, is_truth: bool = False) -> Trajectories:
     kept = np.isfinite(file.rows.boxes).all(1) & ((file.rows.scores != 0) | (not is_truth))
     frames, ids = file.frames[kept], file.ids[kept]
     if (ids < 0).any():
-        raise EdgecountError(f"{path} has boxes with no identity. Make tracks from them with: edgecount run --detections {path}")
+        raise EdgecountError(
+            f"{path} has boxes with no identity. Make tracks from them with: edgecount run --detections {path}"
+        )
     order = np.lexsort((ids, frames))
     twice = order[1:][(np.diff(frames[order]) == 0) & (np.diff(ids[order]) == 0)]
     if len(twice):

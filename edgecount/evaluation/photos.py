@@ -46,7 +46,10 @@ def counting_threshold(found: Sequence[Detections], labels: Sequence[Detections]
     """
     thresholds = np.arange(5, 96) / 100
     errors = np.array(
-        [(boxes.scores[:, None] >= thresholds).sum(axis=0) - len(true) for boxes, true in zip(found, labels, strict=True)]
+        [
+            (boxes.scores[:, None] >= thresholds).sum(axis=0) - len(true)
+            for boxes, true in zip(found, labels, strict=True)
+        ]
     )
     cost = np.abs(errors).mean(axis=0) + np.abs(errors.mean(axis=0))
     best = thresholds[cost == cost.min()]
@@ -56,7 +59,9 @@ def counting_threshold(found: Sequence[Detections], labels: Sequence[Detections]
 def _annotations(photos: Sequence[Detections]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for photo, boxes in enumerate(photos):
-        for (x1, y1, x2, y2), score, index in zip(boxes.boxes.tolist(), boxes.scores.tolist(), boxes.classes.tolist(), strict=True):
+        for (x1, y1, x2, y2), score, index in zip(
+            boxes.boxes.tolist(), boxes.scores.tolist(), boxes.classes.tolist(), strict=True
+        ):
             rows.append(
                 {
                     "id": len(rows) + 1,

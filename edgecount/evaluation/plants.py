@@ -57,21 +57,42 @@ def grow(scene: Scene) -> Crop:
         return np.asarray(radius_m * np.array([np.cos(angle), np.sin(angle), 0]))
 
     def plant(x: float, z: float, bolls: list[Floats], behind: bool) -> None:
-        foot, top = np.array([x, 0, z]), np.array([x + rng.normal(0, 0.04), -rng.uniform(0.7, 0.95), z + rng.normal(0, 0.03)])
+        foot, top = (
+            np.array([x, 0, z]),
+            np.array([x + rng.normal(0, 0.04), -rng.uniform(0.7, 0.95), z + rng.normal(0, 0.03)]),
+        )
         stem(foot, top, 0.006, 0.015, behind)
         for part, per_m in ((Part.BOLL, scene.bolls_per_m), (Part.LEAF, scene.leaves_per_m)):
             for _ in range(rng.poisson(per_m * PLANT_SPACING_M)):
                 share = rng.uniform(0.36 if part == Part.BOLL else 0.15, 0.98)
-                tip = foot + (top - foot) * share + (rng.uniform(-0.17, 0.17), 0, rng.uniform(-0.5, 0.5) * scene.canopy_depth_m)
+                tip = (
+                    foot
+                    + (top - foot) * share
+                    + (rng.uniform(-0.17, 0.17), 0, rng.uniform(-0.5, 0.5) * scene.canopy_depth_m)
+                )
                 if part == Part.BOLL:
                     if any(np.linalg.norm(tip - other) < 2.2 * BOLL_RADIUS_M for other in bolls[-30:]):
                         continue
                     bolls.append(tip)
                     radius = BOLL_RADIUS_M * rng.uniform(0.8, 1.2)
-                    add(part, tip, flat(radius, rng.normal(0, 0.7)), radius * rng.uniform(0.88, 1.1), rng.uniform(0.85, 1.03), behind)
+                    add(
+                        part,
+                        tip,
+                        flat(radius, rng.normal(0, 0.7)),
+                        radius * rng.uniform(0.88, 1.1),
+                        rng.uniform(0.85, 1.03),
+                        behind,
+                    )
                 else:
                     radius = rng.uniform(0.04, 0.075)
-                    add(part, tip, flat(radius, rng.normal(np.pi, 0.9)), radius * rng.uniform(0.6, 1), rng.uniform(0.55, 1.2), behind)
+                    add(
+                        part,
+                        tip,
+                        flat(radius, rng.normal(np.pi, 0.9)),
+                        radius * rng.uniform(0.6, 1),
+                        rng.uniform(0.55, 1.2),
+                        behind,
+                    )
                 stem(foot + (top - foot) * (share - 0.14), tip + np.array([0, 0.01, 0.02]), 0.0026, 0.008, behind)
 
     bolls: list[Floats] = []
@@ -84,6 +105,19 @@ def grow(scene: Scene) -> Crop:
     for z in FAR_ROWS_M:
         for x in np.arange(-2 * z, scene.length_m + 2 * z, 0.4).tolist():
             radius = rng.uniform(0.32, 0.45)
-            add(Part.BUSH, np.array([x, -0.9 * radius, z + rng.normal(0, 0.15)]), flat(radius, 0), radius, 0.75 + 0.04 * z)
+            add(
+                Part.BUSH,
+                np.array([x, -0.9 * radius, z + rng.normal(0, 0.15)]),
+                flat(radius, 0),
+                radius,
+                0.75 + 0.04 * z,
+            )
     table = np.array(parts)
-    return Crop(table[:, 0].astype(np.int64), table[:, 1:4], table[:, 4:7], table[:, 7], table[:, 8], table[:, 9].astype(np.int64))
+    return Crop(
+        table[:, 0].astype(np.int64),
+        table[:, 1:4],
+        table[:, 4:7],
+        table[:, 7],
+        table[:, 8],
+        table[:, 9].astype(np.int64),
+    )

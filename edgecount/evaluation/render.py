@@ -49,7 +49,7 @@ class Renderer:
         self.scene, self.poses, self.crop = scene, poses(scene), grow(scene)
         self._lens = Lens(scene)
         pixels = np.stack(np.meshgrid(np.arange(scene.size.width), np.arange(scene.size.height)), -1) + 0.5
-        self._rays = self._lens.rays(pixels)
+        self._rays = self._lens.rays(pixels.astype(np.float64))
         rng = np.random.default_rng([scene.seed, 3])
         self._soil, self._sky = textures.soil(rng), textures.sky(rng)
         self._filled = (textures.atlas()[:, :, : textures.SIDE, 3] > 127).mean((1, 2))
@@ -71,7 +71,9 @@ class Renderer:
 
         def visible(part: Part) -> Visible:
             shown = (crop.part[ids] == part) & (areas > 0)
-            return Visible(ids[shown], boxes[shown], np.minimum(areas[shown] / whole[shown], 1), crop.behind[ids[shown]])
+            return Visible(
+                ids[shown], boxes[shown], np.minimum(areas[shown] / whole[shown], 1), crop.behind[ids[shown]]
+            )
 
         return View(pose.number, pose.time_s, image, visible(Part.BOLL), visible(Part.LEAF))
 
@@ -85,7 +87,9 @@ class Renderer:
         middle = to_camera(crop.centre_m)
         reach = np.abs(self._rays[0, 0])
         slack_m = np.linalg.norm(crop.axis_m, axis=1) + crop.half_width_m
-        ids = np.flatnonzero((middle[:, 2] > NEAREST_M) & (np.abs(middle[:, :2]) < reach * middle[:, 2:] + 2 * slack_m[:, None]).all(1))
+        ids = np.flatnonzero(
+            (middle[:, 2] > NEAREST_M) & (np.abs(middle[:, :2]) < reach * middle[:, 2:] + 2 * slack_m[:, None]).all(1)
+        )
         ids = ids[np.argsort(-middle[ids, 2])]
         middle, axis = middle[ids], crop.axis_m[ids]
         # Stems lie as they grow. Bolls and leaves are round, so they always face the camera.

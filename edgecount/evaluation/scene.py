@@ -57,6 +57,5 @@ SCENES = {
     "empty-stretches": Scene(length_m=12.0, speed_m_s=0.6, alleys_m=((2.0, 4.5), (6.5, 9.5))),
     "deep-canopy": Scene(row_distance_m=1.0, canopy_depth_m=1.0),
     "row-behind": Scene(row_behind_m=1.0, length_m=8.0, alleys_m=((3.0, 4.5),)),
-
 }
 DEMO = Scene(length_m=4.0, bolls_per_m=16.0, leaves_per_m=26.0)

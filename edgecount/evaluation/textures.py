@@ -70,7 +70,9 @@ def _boll(rng: np.random.Generator) -> tuple[_Map, _Map]:
     height = np.full_like(x, -1.0)
     for angle in angles:
         reach, radius = rng.uniform(0.38, 0.48), rng.uniform(0.43, 0.52)
-        height = np.maximum(height, 1 - ((x - reach * np.cos(angle)) ** 2 + (y - reach * np.sin(angle)) ** 2) / radius**2)
+        height = np.maximum(
+            height, 1 - ((x - reach * np.cos(angle)) ** 2 + (y - reach * np.sin(angle)) ** 2) / radius**2
+        )
     height = np.maximum(height, 0.5 - (x**2 + y**2) / 0.3)
     relief = cv2.GaussianBlur(np.sqrt(height.clip(0, 1)), (0, 0), 2) + 0.03 * _noise(rng, SIDE, 1.5)
     down, across = np.gradient(relief)
@@ -97,7 +99,9 @@ def _leaf(rng: np.random.Generator) -> tuple[_Map, _Map]:
     outline = (np.array([0.85, 1.05, 1.2, 1.05, 0.85]) * (1 - 0.55 * apart**0.85)).max(-1)
     vein = np.exp(-((apart.min(-1) * radius / 0.018) ** 2))
     fold = np.sin(2 * np.pi * angle / 0.95) * radius
-    autumn = (rng.uniform(-0.7, 0.8) + 0.18 * _noise(rng, SIDE, 1.6) + 0.35 * radius / outline.clip(0.1)).clip(0, 1)[..., None]
+    autumn = (rng.uniform(-0.7, 0.8) + 0.18 * _noise(rng, SIDE, 1.6) + 0.35 * radius / outline.clip(0.1)).clip(0, 1)[
+        ..., None
+    ]
     colour = (1 - autumn) * np.array([48, 112, 66]) + autumn * np.array([44, 68, 122])
     light = 1 + 0.13 * fold + 0.08 * _noise(rng, SIDE, 1.4) + 0.35 * vein
     return colour * light[..., None], (outline - radius + 0.012 * _noise(rng, SIDE, 1.4)) * 45
@@ -112,5 +116,7 @@ def _bush(rng: np.random.Generator) -> tuple[_Map, _Map]:
     """A whole plant, far away."""
     shape = 0.8 - np.hypot(_X, np.minimum(_Y - 0.2, 0) * 0.8) + 0.13 * _noise(rng, SIDE, 1.0)
     mix = (0.5 + 0.3 * _noise(rng, SIDE, 1.2)).clip(0, 1)[..., None]
-    colour = (mix * (70, 108, 84) + (1 - mix) * (66, 82, 112)) * (0.95 - 0.2 * _Y + 0.2 * _noise(rng, SIDE, 0.9))[..., None]
+    colour = (mix * (70, 108, 84) + (1 - mix) * (66, 82, 112)) * (0.95 - 0.2 * _Y + 0.2 * _noise(rng, SIDE, 0.9))[
+        ..., None
+    ]
     return colour, shape * 14

@@ -47,6 +47,9 @@ class _Overlaps(NamedTuple):
     found_box: Ints
     iou: Floats
 
+    def where(self, which: Flags | slice) -> "_Overlaps":
+        return _Overlaps(self.true_box[which], self.found_box[which], self.iou[which])
+
 
 def score_tracks(truth: Trajectories, found: Trajectories) -> TrackScores:
     """The truth needs at least one box."""
@@ -74,9 +77,11 @@ def score_tracks(truth: Trajectories, found: Trajectories) -> TrackScores:
         missed=len(true_lengths) - covered,
         doubled=int(real.sum()) - covered,
         false=int((~real).sum()),
-        hota=_hota(overlaps, link, true_lengths[link_true] + found_lengths[link_found], len(truth.ids) + len(found.ids)),
+        hota=_hota(
+            overlaps, link, true_lengths[link_true] + found_lengths[link_found], len(truth.ids) + len(found.ids)
+        ),
         idf1=float(2 * identified / (len(truth.ids) + len(found.ids))),
-        mota=_mota(truth, found, _Overlaps(*(column[close] for column in overlaps))),
+        mota=_mota(truth, found, overlaps.where(close)),
     )
 
 
@@ -124,10 +129,10 @@ def _mota(truth: Trajectories, found: Trajectories, close: _Overlaps) -> float:
     hits = switches = 0
     for frame, start, end in _runs(truth.frames[close.true_box]):
         step = np.searchsorted(steps, frame)
-        true_box, found_box, iou = (column[start:end] for column in close)
+        true_box, found_box, iou = close.where(slice(start, end))
         true_id, found_id = truth.ids[true_box], found.ids[found_box]
         continued = (partner[true_id] == found_id) & (partner_step[true_id] == step - 1)
-        paired: Flags = match(true_box - true_box[0], found_box - found_box.min(), iou + 1000.0 * continued)
+        paired = match(true_box - true_box[0], found_box - found_box.min(), iou + 1000.0 * continued)
         true_id, found_id = true_id[paired], found_id[paired]
         hits += len(true_id)
         switches += int(((partner[true_id] >= 0) & (partner[true_id] != found_id)).sum())

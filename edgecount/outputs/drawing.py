@@ -24,12 +24,22 @@ def draw_detections(image: Image, detections: Detections, names: Sequence[str]) 
 
 def draw_step(image: Image, step: Step) -> None:
     counts = step.counts
-    for box, index, counted, again in zip(step.tracks.detections.boxes.tolist(), counts.ids, counts.counted, counts.recognised, strict=True):
+    for box, index, counted, again in zip(
+        step.tracks.detections.boxes.tolist(), counts.ids, counts.counted, counts.recognised, strict=True
+    ):
         if counted:
             _box(image, box, RECOGNISED if again else COUNTED, str(index))
         else:
             _box(image, box, WAITING, "")
-    _banner(image, [(f"Count {counts.total}", _WHITE), ("counted", COUNTED), ("recognised again", RECOGNISED), ("not counted", WAITING)])
+    _banner(
+        image,
+        [
+            (f"Count {counts.total}", _WHITE),
+            ("counted", COUNTED),
+            ("recognised again", RECOGNISED),
+            ("not counted", WAITING),
+        ],
+    )
 
 
 def draw_line(image: Image, line: Sequence[float]) -> None:

@@ -21,7 +21,9 @@ def refuse_if_used(folder: Path) -> None:
         raise EdgecountError(f"{folder} is a file. Give --out a folder.")
     for name in (RECORD_NAME, f"{RECORD_NAME}-wal", VIDEO_NAME, *DERIVED_FILES):
         if os.path.lexists(folder / name):
-            raise EdgecountError(f"{folder} holds an earlier run ({name}), which is never overwritten. Choose another --out.")
+            raise EdgecountError(
+                f"{folder} holds an earlier run ({name}), which is never overwritten. Choose another --out."
+            )
 
 
 def claim(folder: Path | None) -> Path:

@@ -73,9 +73,17 @@ class RecordWriter:
             self._first_arrival_s = frame.arrival_s
         self._frame = frame.number
         arrival_s = frame.arrival_s - self._first_arrival_s
-        self._batch.frames.append((frame.number, frame.time_s, arrival_s, step.latency_s * 1000, counts.total, counts.distance))
+        self._batch.frames.append(
+            (frame.number, frame.time_s, arrival_s, step.latency_s * 1000, counts.total, counts.distance)
+        )
         rows = np.empty((len(seen), 8))
-        rows[:, 0], rows[:, 1], rows[:, 2:6], rows[:, 6], rows[:, 7] = frame.number, counts.ids, seen.boxes, seen.scores, seen.classes
+        rows[:, 0], rows[:, 1], rows[:, 2:6], rows[:, 6], rows[:, 7] = (
+            frame.number,
+            counts.ids,
+            seen.boxes,
+            seen.scores,
+            seen.classes,
+        )
         self._batch.sightings.append(rows)
         self._add(counts.news)
         if time.monotonic() - self._flushed_s > COMMIT_EVERY_S and self._writing.done():

@@ -73,7 +73,9 @@ class Record:
 
     def objects(self, status: str = "counted") -> list[CropObject]:
         """In the order in which the camera passed them."""
-        query = "SELECT * FROM objects WHERE status = ? AND object NOT IN (SELECT object FROM merges) ORDER BY time_s, object"
+        query = """
+            SELECT * FROM objects WHERE status = ? AND object NOT IN (SELECT object FROM merges)
+            ORDER BY time_s, object"""
         return [CropObject(*row) for row in self._database.execute(query, (status,))]
 
     def summary(self) -> Summary:
@@ -117,7 +119,11 @@ class Record:
         table = csv.writer(file)
         table.writerow(["id", "class", "confidence", "width_px", "height_px", "distance", "time_s", "stretch"])
         for found in self.objects():
-            measures = zip((found.confidence, found.width, found.height, found.distance, found.time_s), (3, 1, 1, 3, 3), strict=True)
+            measures = zip(
+                (found.confidence, found.width, found.height, found.distance, found.time_s),
+                (3, 1, 1, 3, 3),
+                strict=True,
+            )
             cells = ["" if value is None else f"{value:.{digits}f}" for value, digits in measures]
             table.writerow([found.id, names[found.class_index], *cells, found.stretch])
 
@@ -127,7 +133,8 @@ class Record:
             WITH RECURSIVE identities(object, final, class) AS (
                 SELECT object, object, class FROM objects
                 WHERE status = 'counted' AND object NOT IN (SELECT object FROM merges)
-                UNION ALL SELECT merges.object, final, class FROM merges JOIN identities ON into_object = identities.object)
+                UNION ALL
+                SELECT merges.object, final, class FROM merges JOIN identities ON into_object = identities.object)
             SELECT frame, final, x1, y1, x2 - x1, y2 - y1, max(score), identities.class
             FROM sightings JOIN identities USING (object) GROUP BY frame, final ORDER BY frame, final""")
         file.writelines("%d,%d,%.2f,%.2f,%.2f,%.2f,%.3f,%d,-1,-1\n" % row for row in rows)  # noqa: UP031
@@ -136,7 +143,9 @@ class Record:
         return self._database.execute(query).fetchone()[0]
 
     def _damaged(self) -> EdgecountError:
-        return EdgecountError(f"{self.path} is damaged or is not a run record. Give the folder that `edgecount run` wrote.")
+        return EdgecountError(
+            f"{self.path} is damaged or is not a run record. Give the folder that `edgecount run` wrote."
+        )
 
 
 DERIVED_FILES: dict[str, Callable[[Record, TextIO], None]] = {

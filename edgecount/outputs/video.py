@@ -18,8 +18,12 @@ class VideoWriter:
     def __init__(self, path: Path, size: Size, fps: float, *, preset: str = "ultrafast", quality: int = 23) -> None:
         """`preset` and `quality` are x264's preset and CRF."""
         # In fragments, so that what was written before a power cut still plays.
-        self._container = av.open(str(path.absolute()), "w", options={"movflags": "frag_keyframe+empty_moov+delay_moov"})
-        self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), {"preset": preset, "crf": str(quality), "g": "60"})
+        self._container = av.open(
+            str(path.absolute()), "w", options={"movflags": "frag_keyframe+empty_moov+delay_moov"}
+        )
+        self._stream = self._container.add_stream(
+            "libx264", Fraction(fps).limit_denominator(1001), {"preset": preset, "crf": str(quality), "g": "60"}
+        )
         self._stream.width, self._stream.height = (side + side % 2 for side in size)  # 4:2:0 needs even sides
         self._stream.pix_fmt = "yuv420p"
         self._stream.codec_context.time_base = TIME_BASE

@@ -66,7 +66,11 @@ def _why_not(index: int) -> str:
     device = Path(f"/dev/video{index}")
     if sys.platform == "linux" and not device.exists():
         others = ", ".join(sorted(path.name.removeprefix("video") for path in device.parent.glob("video[0-9]*")))
-        fix = f"Try --camera with one of: {others}." if others else "Plug one in, or try `edgecount demo`, which needs none."
+        fix = (
+            f"Try --camera with one of: {others}."
+            if others
+            else "Plug one in, or try `edgecount demo`, which needs none."
+        )
         return f"There is no camera {index} ({device} does not exist). {fix}"
     if device.exists() and not os.access(device, os.R_OK | os.W_OK):
         return f"No permission to use camera {index}. Run `sudo usermod -aG video $USER`, then log in again."

@@ -24,7 +24,10 @@ class MotFile:
         table, lines = _read_table(path)
         frames, scores = table[:, 0], table[:, 6]
         for wrong, problem in (
-            (~((frames >= 1) & (frames <= MAX_FRAMES) & (frames == frames.round())), f"frames are numbered from 1 to {MAX_FRAMES:,}"),
+            (
+                ~((frames >= 1) & (frames <= MAX_FRAMES) & (frames == frames.round())),
+                f"frames are numbered from 1 to {MAX_FRAMES:,}",
+            ),
             ((scores > 1) & (scores < np.inf), "scores run from 0 to 1"),
         ):
             if wrong.any():
@@ -32,7 +35,9 @@ class MotFile:
         table = table[np.argsort(frames, kind="stable")]
         self.frames: Ints = table[:, 0].astype(np.int64)
         if len(table) and np.bincount(self.frames).max() > MAX_BOXES_PER_FRAME:
-            raise EdgecountError(f"{path} has over {MAX_BOXES_PER_FRAME:,} boxes in one frame. Apply NMS or a threshold first.")
+            raise EdgecountError(
+                f"{path} has over {MAX_BOXES_PER_FRAME:,} boxes in one frame. Apply NMS or a threshold first."
+            )
         self.ids: Ints = np.nan_to_num(table[:, 1], nan=-1, posinf=-1, neginf=-1).astype(np.int64)
         labels = table[:, 7]
         # The eighth column is -1, or in old files a world coordinate, when it is not a class.
@@ -60,7 +65,9 @@ def _read_table(path: Path) -> tuple[Floats, list[int]]:
     first = _FIRST_ROW.search(text)  # what comes before it is a title or a header
     if not first:
         if text.strip() and not re.search(r"\bframe", text[:1000], re.IGNORECASE):
-            raise EdgecountError(f"{path} is not a MOT-format file. It should be UTF-8 text with the columns {_COLUMNS}.")
+            raise EdgecountError(
+                f"{path} is not a MOT-format file. It should be UTF-8 text with the columns {_COLUMNS}."
+            )
         return np.zeros((0, 8)), []
     skipped, text = text.count("\n", 0, first.start()), text[first.start() :]
     row = text.partition("\n")[0]

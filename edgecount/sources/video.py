@@ -25,7 +25,9 @@ class VideoSource:
             raise EdgecountError(f"{path} is not a video file. For photos, use: edgecount count {path}")
         self.name, self.live = str(path), realtime
         self.problems: list[str] = []
-        unreadable = EdgecountError(f"{path} is not a readable video. Check that it was copied whole and that it plays.")
+        unreadable = EdgecountError(
+            f"{path} is not a readable video. Check that it was copied whole and that it plays."
+        )
         try:
             self._container = av.open(str(path.absolute()), metadata_errors="replace")
         except av.FFmpegError:
@@ -77,7 +79,9 @@ class VideoSource:
         except av.FFmpegError:
             damaged += 1
         if packets < 0.98 * stream.frames:
-            self.problems.append(f"{self.name} is cut off after {packets} of {stream.frames} frames. The count covers those.")
+            self.problems.append(
+                f"{self.name} is cut off after {packets} of {stream.frames} frames. The count covers those."
+            )
         elif damaged:
             self.problems.append(f"{self.name} is damaged. The count covers the frames that could be read.")
 

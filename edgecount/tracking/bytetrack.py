@@ -48,7 +48,7 @@ class TrackerSettings:
 class ByteTracker:
     """Gives boxes identities that last from frame to frame."""
 
-    def __init__(self, settings: TrackerSettings = TrackerSettings()) -> None:  # noqa: B008
+    def __init__(self, settings: TrackerSettings = TrackerSettings()) -> None:
         self.settings = settings
         self._core = Core(asdict(settings))
 

@@ -30,11 +30,11 @@ class FlowSettings:
 class FlowMeter:
     """Follows corners spread over the picture with pyramidal Lucas-Kanade."""
 
-    def __init__(self, settings: FlowSettings = FlowSettings()) -> None:  # noqa: B008
+    def __init__(self, settings: FlowSettings = FlowSettings()) -> None:
         self._settings = settings
         self._finder = cv2.FastFeatureDetector.create(settings.corner_contrast)
         self._grey: NDArray[Any] | None = None
-        self._points = np.zeros((0, 2), np.float32)
+        self._points: NDArray[Any] = np.zeros((0, 2), np.float32)
         self._ids = np.zeros(0, np.int64)
         self._shift = np.zeros(2, np.float32)
         self._next_id = self._refill_at = self._frames_since_refill = 0

@@ -39,7 +39,11 @@ def load_dataset(path: str | Path) -> Dataset:
         description = yaml.safe_load(file.read_bytes())
     except yaml.YAMLError as error:
         raise EdgecountError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(description, dict) or not description.get("train") or not isinstance(description.get("names"), list | dict):
+    if (
+        not isinstance(description, dict)
+        or not description.get("train")
+        or not isinstance(description.get("names"), list | dict)
+    ):
         raise EdgecountError(f"{file} needs `train:` (a folder of photos) and `names:` (a list of classes).")
     listed = description["names"]
     if isinstance(listed, dict):

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from edgecount.detection.processing import letterbox, select_boxes
 from edgecount.types import Detections, Image, Size

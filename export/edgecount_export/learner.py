@@ -29,7 +29,8 @@ class Learner:
         kernels = [value for value in network.parameters() if value.ndim > 1]
         others = [value for value in network.parameters() if value.ndim == 1]
         self.optimiser = torch.optim.AdamW(
-            [{"params": kernels, "weight_decay": recipe.weight_decay}, {"params": others, "weight_decay": 0}], foreach=True
+            [{"params": kernels, "weight_decay": recipe.weight_decay}, {"params": others, "weight_decay": 0}],
+            foreach=True,
         )
         self._modules = nn.ModuleDict({"network": self.network, "average": self.average, "loss": self.loss})
         # Where the CPU has it, bfloat16 nearly doubles the rate. Emulated, it is far slower than FP32.

@@ -82,8 +82,13 @@ def _check(model: Path, network: Network, longest_side: int) -> None:
         tolerance = np.array([*[BOX_TOLERANCE_PX] * 4, SCORE_TOLERANCE, 0.5])
         errors = np.array([(np.abs(wanted - row) / tolerance).max(1).min() for row in got])
         # A few cells may have two classes so level that rounding picks the other.
-        if not (len(got) == len(best_scores) and np.allclose(got[:, 4], best_scores, 0, SCORE_TOLERANCE) and np.mean(errors <= 1) >= 0.995):
+        if not (
+            len(got) == len(best_scores)
+            and np.allclose(got[:, 4], best_scores, 0, SCORE_TOLERANCE)
+            and np.mean(errors <= 1) >= 0.995
+        ):
             raise EdgecountError(
-                f"The exported model's boxes differ from PyTorch's at {size.width}x{size.height}, so it was not written. "
+                f"The exported model's boxes differ from PyTorch's at {size.width}x{size.height}, "
+                "so it was not written. "
                 "If training diverged, train again. Otherwise upgrade torch, onnxscript and onnxruntime."
             )

@@ -21,7 +21,7 @@ class Recipe:
     learning_rate: float = 0.002
     weight_decay: float = 0.1
     plain_share: float = 0.04
-    """The last share of the epochs, which have no mosaic. Small, since a few hundred plain photos are soon overfitted."""
+    """The last share of the epochs, which have no mosaic. Small, since plain photos are soon overfitted."""
     hold_out: float = 0.1
     """The share of the training photos that choose the checkpoint and the threshold."""
     pretrained: bool = True

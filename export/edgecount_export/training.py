@@ -99,7 +99,9 @@ def train(
             save_weights(weights, learner.average.state_dict(), ModelInfo(dataset.names, recipe.size, epoch.threshold))
         history.append(epoch)
         progress = json.dumps([asdict(epoch) for epoch in history])
-        write_tensors(checkpoint, learner.state(), {CHECKPOINT_KEY: CHECKPOINT_VERSION, "run": fingerprint, "history": progress})
+        write_tensors(
+            checkpoint, learner.state(), {CHECKPOINT_KEY: CHECKPOINT_VERSION, "run": fingerprint, "history": progress}
+        )
         on_epoch(epoch)
 
     best, info = load_weights(weights)
@@ -122,7 +124,9 @@ def _batches(sampler: Sampler, recipe: Recipe, epoch: int) -> Iterator[tuple[Ten
     mosaic = epoch <= recipe.epochs * (1 - recipe.plain_share)
     order = rng.permutation(len(sampler.photos))
     for batch in np.array_split(order, math.ceil(len(order) / recipe.batch)):
-        pictures, labels = zip(*(sampler.sample(sampler.photos[index], rng, mosaic=mosaic) for index in batch), strict=True)
+        pictures, labels = zip(
+            *(sampler.sample(sampler.photos[index], rng, mosaic=mosaic) for index in batch), strict=True
+        )
         yield torch.from_numpy(np.stack(pictures)), [torch.from_numpy(rows).float() for rows in labels]
 
 
@@ -145,6 +149,11 @@ def _resume(learner: Learner, checkpoint: Path, fingerprint: str) -> list[Epoch]
     if metadata.get(CHECKPOINT_KEY) != CHECKPOINT_VERSION:
         raise EdgecountError(f"{checkpoint} is not a checkpoint that this edgecount reads. Upgrade edgecount.")
     if metadata["run"] != fingerprint:
-        raise EdgecountError(f"{checkpoint} was trained with other photos or settings. Resume with the same DATA, --negatives and options.")
+        raise EdgecountError(
+            f"{checkpoint} was trained with other photos or settings. "
+            "Resume with the same DATA, --negatives and options."
+        )
     learner.restore(state)
-    return [Epoch(**{**row, "held_out": AveragePrecision(**row["held_out"])}) for row in json.loads(metadata["history"])]
+    return [
+        Epoch(**{**row, "held_out": AveragePrecision(**row["held_out"])}) for row in json.loads(metadata["history"])
+    ]

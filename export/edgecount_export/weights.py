@@ -26,7 +26,9 @@ def save_weights(path: Path, state: dict[str, Tensor], info: ModelInfo) -> None:
 def load_weights(path: str | Path) -> tuple[Network, ModelInfo]:
     tensors, metadata = read_tensors(Path(path))
     if FORMAT_KEY not in metadata:
-        raise EdgecountError(f"{path} does not hold edgecount weights. Give the weights.safetensors that `edgecount train` wrote.")
+        raise EdgecountError(
+            f"{path} does not hold edgecount weights. Give the weights.safetensors that `edgecount train` wrote."
+        )
     if metadata[FORMAT_KEY] != FORMAT_VERSION or metadata.get("architecture") != ARCHITECTURE:
         raise EdgecountError(f"{path} comes from a newer edgecount. Upgrade edgecount to read it.")
     info = ModelInfo.from_metadata(metadata, path)
@@ -41,7 +43,11 @@ def load_weights(path: str | Path) -> tuple[Network, ModelInfo]:
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
     """An interruption leaves the earlier file whole."""
     partial = path.with_name(path.name + ".partial")
-    save_file({name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}, partial, metadata)
+    save_file(
+        {name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()},
+        partial,
+        metadata,
+    )
     partial.replace(path)
 
 
@@ -50,4 +56,6 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         with safe_open(path, "pt") as file:
             return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except (SafetensorError, OSError):
-        raise EdgecountError(f"{path} is missing or is not a safetensors file. Give one that `edgecount train` wrote.") from None
+        raise EdgecountError(
+            f"{path} is missing or is not a safetensors file. Give one that `edgecount train` wrote."
+        ) from None

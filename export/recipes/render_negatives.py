@@ -44,12 +44,23 @@ def seedlings(rng):
             angle, length = leaf * 2.4 + rng.normal(0, 0.3), radius * (1 - 0.6 * leaf / leaves) * rng.uniform(0.8, 1.1)
             along = ((x - plant[0]) * np.cos(angle) + (y - plant[1]) * np.sin(angle)) / length
             across = ((y - plant[1]) * np.cos(angle) - (x - plant[0]) * np.sin(angle)) / length / rng.uniform(0.5, 1.1)
-            edge = 0.47 + 0.015 * np.sin(rng.integers(5, 14) * np.arctan2(across, along - 0.55)) - np.hypot(along - 0.55, across)
+            edge = (
+                0.47
+                + 0.015 * np.sin(rng.integers(5, 14) * np.arctan2(across, along - 0.55))
+                - np.hypot(along - 0.55, across)
+            )
             near = edge > -0.15
             along, across, edge = along[near], across[near], edge[near]
             veins = np.exp(-((across / 0.015) ** 2)) + 0.5 * np.cos(16 * (along - np.abs(across))) ** 16
-            light = rng.uniform(0.8, 1.05) + rng.normal(0, 0.2) * across + rng.normal(0, 0.15) * (along - 0.5) + rng.uniform(0, 0.12) * veins
-            colour = cv2.cvtColor((hsv + rng.normal(0, (5, 10, 8))).clip(0, 255).astype(np.uint8)[None, None], cv2.COLOR_HSV2BGR)[0]
+            light = (
+                rng.uniform(0.8, 1.05)
+                + rng.normal(0, 0.2) * across
+                + rng.normal(0, 0.15) * (along - 0.5)
+                + rng.uniform(0, 0.12) * veins
+            )
+            colour = cv2.cvtColor(
+                (hsv + rng.normal(0, (5, 10, 8))).clip(0, 255).astype(np.uint8)[None, None], cv2.COLOR_HSV2BGR
+            )[0]
             shaded = image[near] * (1 - rng.uniform(0, 2.5) * (0.15 + edge.clip(None, 0)))[:, None]
             image[near] = shaded + (edge * length).clip(0, 1)[:, None] * (light[:, None] * colour - shaded)
     return cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.3)).clip(0, 255).astype(np.uint8)

@@ -1,0 +1,138 @@
+"""The bundled model and the whole loop on real photos, tracks and video, through the command line and the API.
+
+EDGECOUNT_DATA=FOLDER python benchmarks/real_data.py
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from counting import trajectories
+from moving_window import write_window
+from peers import NAMES, Peer
+
+import edgecount
+from edgecount.evaluation.files import read_trajectories, score_files
+from edgecount.evaluation.photos import average_precision
+from edgecount.evaluation.tracks import score_tracks
+from edgecount.sources.mot import MotFile
+from edgecount.sources.photos import read_photo
+from edgecount.types import Size
+from edgecount_export.dataset import load_dataset
+
+DATA = Path(os.environ["EDGECOUNT_DATA"]).absolute()
+# A child starts with its parent's peak memory, so a small process in between runs and measures the command.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, file=sys.stderr)
+"""
+
+
+def command(*arguments):
+    """Its JSON, with its wall time and peak memory added."""
+    line = [sys.executable, "-c", MEASURE, sys.executable, "-m", "edgecount", *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    wall_s, memory_mb = map(float, done.stderr.split())
+    return {**(json.loads(done.stdout) if "--json" in arguments else {}), "wall_s": wall_s, "memory_mb": memory_mb}
+
+
+def photos(validation):
+    detector, found, labels = edgecount.Detector(), [], []
+    for photo in validation:
+        image = read_photo(photo.path)
+        found.append(detector.detect(image, 0.01))
+        labels.append(photo.boxes(Size.of(image)))
+    errors = np.array(
+        [(boxes.scores >= detector.info.threshold).sum() - len(true) for boxes, true in zip(found, labels, strict=True)]
+    )
+    total = sum(map(len, labels))
+    print(
+        f"Photos: {average_precision(found, labels)}, total {errors.sum() + total} of {total}, "
+        f"mean error {np.abs(errors).mean():.1f} a photo"
+    )
+    start = time.perf_counter()
+    list(edgecount.count_photos([photo.path for photo in validation], detector))
+    print(
+        f"  count_photos {time.perf_counter() - start:.2f} s, "
+        f"edgecount count {command('count', DATA / 'cotton/valid/images')['wall_s']:.2f} s"
+    )
+
+
+def windows(validation):
+    true = write_window(Path("all.mp4"), validation, step_px=24)
+    print(f"Window over all photos: {edgecount.run('all.mp4').summary.count} of {true}")
+    for start in range(0, 140, 20):
+        true = write_window(Path("a.mp4"), validation[start : start + 20])
+        write_window(Path("b.mp4"), validation[start : start + 20], back_up_widths=2)
+        straight, back = (edgecount.run(video).summary.count for video in ("a.mp4", "b.mp4"))
+        print(
+            f"  photos {start + 1}-{start + 20}: {straight} of {true} ({straight / true - 1:+.1%}), "
+            f"backing up {back} ({back / straight - 1:+.1%})"
+        )
+
+
+def speed(validation):
+    for size in (Size(1280, 720), Size(1920, 1080)):
+        write_window(Path("speed.mp4"), validation[:16], size, step_px=size.width // 80)
+        for backend in ("openvino", "onnxruntime"):
+            flat, paced = (
+                command("run", "speed.mp4", "--backend", backend, "--json", *more) for more in ((), ("--realtime",))
+            )
+            api = edgecount.run("speed.mp4", edgecount.RunOptions(backend=backend)).summary
+            print(
+                f"{size.height}p {backend}: {flat['frames'] / flat['seconds']:.0f} frames/s "
+                f"(API {api.frames / api.seconds:.0f}), "
+                f"start and end {flat['wall_s'] - flat['seconds']:.2f} s, "
+                f"{max(flat['memory_mb'], paced['memory_mb']):.0f} MB; "
+                f"paced {paced['latency_ms']}, {paced['dropped']} of {flat['frames']} dropped"
+            )
+        print(f"{size.height}p Ultralytics: {ultralytics_rate('speed.mp4'):.0f} frames/s")
+    print(f"--help: {np.median([command('--help')['wall_s'] for _ in range(7)]):.2f} s")
+
+
+def ultralytics_rate(video):
+    """YOLOv8n at 416 px as installed: PyTorch and the default tracker. It is untrained, so it has no box to track."""
+    from ultralytics import YOLO
+
+    results = YOLO("yolov8n.yaml").track(video, imgsz=416, stream=True, verbose=False)
+    next(results)
+    start = time.perf_counter()
+    return sum(1 for _ in zip(range(300), results, strict=False)) / (time.perf_counter() - start)
+
+
+def tracks():
+    row = DATA / "tracks/strawberry-row"
+    command("run", "--detections", row / "det.txt", "--size", "1280x720", "--fps", 30, "--out", "strawberries")
+    print(f"Strawberry row, map: {score_files('strawberries', row / 'gt.txt')}")
+    boxes, truth = MotFile(row / "det.txt"), read_trajectories(row / "gt.txt")
+    for kind, label in NAMES.items():
+        peer, rows = Peer(kind, (1280, 720)), []
+        for number in range(1, boxes.frames.max() + 1):
+            found, ids = peer.update(peer.prepare(boxes.rows[boxes.frames == number]))
+            rows.append((number, ids, found))
+        print(f"  {label}: {score_tracks(truth, trajectories(rows))}")
+
+
+def main():
+    validation = load_dataset(DATA / "cotton").validation
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        photos(validation)
+        print(f"False counts on the cabbage row: {edgecount.run(DATA / 'clips/cabbage-row.mp4').summary.count}")
+        tracks()
+        windows(validation)
+        speed(validation)
+        for seed in range(5):
+            demo = command("demo", "--seed", seed, "--json")
+            print(f"Demo, seed {seed}: {demo['count']} of {demo['true_count']} in {demo['wall_s']:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
