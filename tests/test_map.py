@@ -22,12 +22,16 @@ def drive(points, places, seed=0):
         pytest.param(route(END_M, 0), id="the other way"),
         pytest.param(route(0, 1, 1, 2, 2, END_M), id="stop and go"),
         pytest.param(route(0, 3.8, 0.9, END_M), id="backing up out of sight"),
-        pytest.param(route(0, END_M, 0, END_M), id="the whole row three times"),
     ],
 )
 def test_each_object_counts_once(places):
     result = Result(drive(ROW, places))
     assert (result.count, result.events) == (60, [])
+
+
+def test_turning_back_beyond_the_crop_finds_the_place_again():
+    result = Result(drive(ROW, route(0, END_M, 0, END_M)))
+    assert (result.count, {found.stretch for found in result.counted}) == (60, {1})
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -111,9 +111,15 @@ def test_wise_iou_follows_the_papers_equations():
 def test_nms_equals_torchvisions(seed):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, 200, (300, 2))
-    rows = np.column_stack([corners, corners + rng.uniform(10, 50, (300, 2)), rng.uniform(0.1, 1, 300), np.zeros(300)])
+    rows = np.column_stack([corners, corners + rng.uniform(25, 30, (300, 2)), rng.uniform(0.1, 1, 300), np.zeros(300)])
     wanted = nms(torch.from_numpy(rows[:, :4]), torch.from_numpy(rows[:, 4]), NMS_IOU).numpy()
     assert select_boxes(rows, 0.1, Size(256, 256), Size(512, 512)).boxes == pytest.approx(2 * rows[wanted, :4])
+
+
+def test_a_box_around_two_found_objects_is_not_a_third():
+    rows = np.array([[0, 0, 100, 40, 0.6, 0], [0, 0, 40, 40, 0.5, 0], [60, 0, 100, 40, 0.5, 0]])
+    assert select_boxes(rows, 0.1, Size(256, 256), Size(256, 256)).scores.tolist() == [0.5, 0.5]
+    assert len(select_boxes(rows[:2], 0.1, Size(256, 256), Size(256, 256))) == 2
 
 
 def test_wide_and_tall_pictures_are_not_padded_to_a_square():

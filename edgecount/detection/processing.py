@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecount.types import Detections, Image, Size
+from edgecount.types import Detections, Flags, Floats, Image, Size
 
 STRIDE = 32
 """A network's input sides are multiples of this."""
 PAD_GREY = 114
 NMS_IOU = 0.5
+INSIDE_SHARE = 0.7
+MEMBER_SCORE_SHARE = 0.6
+"""A box holds another if it covers `INSIDE_SHARE` of it, and that one has at least this share of its score."""
 
 
 def resize(image: Image, size: Size) -> Image:
@@ -46,4 +49,14 @@ def select_boxes(rows: NDArray[Any], min_score: float, scaled: Size, original: S
     kept = np.asarray(
         cv2.dnn.NMSBoxes(np.hstack([boxes[:, :2], extents]).tolist(), scores.tolist(), 0, NMS_IOU), np.intp
     )
+    kept = kept[~_is_cluster(boxes[kept], scores[kept])]
     return Detections(boxes[kept], scores[kept], rows[kept, 5])
+
+
+def _is_cluster(boxes: Floats, scores: Floats) -> Flags:
+    """A box around two objects that have boxes of their own is not a third object."""
+    x1, y1, x2, y2 = boxes.T
+    across = np.minimum.outer(x2, x2) - np.maximum.outer(x1, x1)
+    shared = np.maximum(across, 0) * (np.minimum.outer(y2, y2) - np.maximum.outer(y1, y1))
+    holds = (shared > INSIDE_SHARE * (x2 - x1) * (y2 - y1)) & (scores > MEMBER_SCORE_SHARE * scores[:, None])
+    return np.asarray(holds.sum(1) > 2)  # each box holds itself

@@ -63,6 +63,12 @@ def _trace(deployed: Deployed) -> onnx.ModelProto:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
+    # TensorRT lets only a Cast read a uint8 input, so the nodes that read its shape read the Cast's.
+    cast = next(node for node in graph.node if node.op_type == "Cast" and INPUT_NAME in node.input)
+    for node in graph.node:
+        if node.op_type == "Shape" and INPUT_NAME in node.input:
+            node.input[0] = cast.output[0]
+    graph.node.sort(key=lambda node: INPUT_NAME not in node.input)
     _, rows, columns, _ = graph.input[0].type.tensor_type.shape.dim
     rows.dim_param, columns.dim_param = "height", "width"
     graph.output[0].type.tensor_type.shape.dim[1].dim_param = "best"
