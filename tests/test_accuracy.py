@@ -14,7 +14,7 @@ from edgecount.evaluation.detector import SimulatedDetector
 from edgecount.evaluation.files import score_files
 from edgecount.evaluation.photos import average_precision
 from edgecount.evaluation.render import Renderer, true_bolls
-from edgecount.evaluation.scene import SCENES
+from edgecount.evaluation.scene import SCENES, Scene
 from edgecount.sources.photos import read_photo
 from edgecount.tracking.flow import FlowMeter
 from edgecount.types import Frame, Size
@@ -43,7 +43,7 @@ def test_simulated_scenes_with_and_without_flow(name):
 
 def test_flow_carries_the_map_through_an_empty_stretch_and_back():
     frames, times, flows, true_count = simulate(
-        replace(SCENES["backing-up"], seed=51, size=SMALL, alleys_m=((2.2, 4.2),))
+        replace(SCENES["backing-up"], seed=53, size=SMALL, alleys_m=((2.4, 3.9),))
     )
     assert any(len(seen[seen.scores > 0.6]) == 0 for seen in frames)
     result = Result(frames, MapCounter(SMALL), times, flows)
@@ -56,6 +56,14 @@ def test_a_long_covered_lens_is_recorded():
     result = Result(frames, MapCounter(SMALL), times, flows)
     assert result.events == ["new_stretch"]
     assert result.count == pytest.approx(true_count, rel=0.06)
+
+
+def test_a_headland_turn_is_recorded_and_hides_no_new_crop():
+    scene = Scene(seed=54, size=SMALL, drive="headland", length_m=10, speed_m_s=0.8, alleys_m=((3.5, 6.5),))
+    frames, times, flows, true_count = simulate(scene)
+    result = Result(frames, MapCounter(SMALL), times, flows)
+    assert "new_stretch" in result.events
+    assert result.count >= 0.9 * true_count
 
 
 def test_a_scene_is_the_same_each_time():

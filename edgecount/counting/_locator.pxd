@@ -35,6 +35,7 @@ cdef class Locator:
     cdef void locate(self) noexcept nogil
     cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil
     cdef void lose_place(self, double unsure) noexcept nogil
+    cdef void cast_off(self, double unsure) noexcept nogil
     cdef void relocate(self) noexcept nogil
     cdef int welcome(self) noexcept nogil
     cdef void disown_the_past(self) noexcept nogil

@@ -102,15 +102,19 @@ cdef class Locator:
                     self.chart.report(&self.chart.landmarks[i])
                     self.chart.landmarks[i].odometer = self.chart.odometer
                     self.adrift.push_back(self.chart.landmarks[i])
-            self.chart.archive.take(self.motion.travel, 2.5 * sqrt(unsure), &self.adrift)
-            self.adrift_archive.swap(self.chart.archive)
-            self.chart.archive.clear()
-            self.adrift_least, self.adrift_most = self.motion.least, self.motion.most
-            self.adrift_variance, self.adrift_stretch, self.stretch_announced = 0, self.stretch, False
+            self.cast_off(unsure)
         self.adrift_variance = min(self.adrift_variance + unsure, 1.0)
         self.chart.landmarks.clear()
         self.motion.forget_place()
         self.bundle.reset(&self.motion.camera)
+
+    cdef void cast_off(self, double unsure) noexcept nogil:
+        """Set the archive adrift, with its nearest landmarks at hand for a vote."""
+        self.chart.archive.take(self.motion.travel, 2.5 * sqrt(unsure), &self.adrift)
+        self.adrift_archive.swap(self.chart.archive)
+        self.chart.archive.clear()
+        self.adrift_least, self.adrift_most = self.motion.least, self.motion.most
+        self.adrift_variance, self.adrift_stretch, self.stretch_announced = 0, self.stretch, False
 
     cdef void relocate(self) noexcept nogil:
         cdef double shift[CAMERA_STATES]
@@ -165,13 +169,17 @@ cdef class Locator:
         return self.stretch
 
     cdef void disown_the_past(self) noexcept nogil:
-        """The camera seemed to be back among old crop, but finds new objects there: it has turned."""
+        """The camera seemed to be back among old crop, but finds new objects there: it has turned, or drifted."""
         cdef Landmark* landmark
         cdef size_t i, kept = 0
+        self.adrift.clear()
+        self.cast_off(square(0.4))
         self.announce_stretch()
         for i in range(self.chart.landmarks.size()):
             landmark = &self.chart.landmarks[i]
             if landmark.since_return >= 0:
+                if landmark.reported:
+                    self.adrift.push_back(landmark[0])
                 if landmark.since_return < 3:
                     continue
                 self.chart.last_id += 1
@@ -185,10 +193,7 @@ cdef class Locator:
                 self.chart.landmarks[kept] = landmark[0]
                 kept += 1
         self.chart.landmarks.resize(kept)
-        self.chart.archive.clear()
-        self.adrift.clear()
-        self.adrift_archive.clear()
-        self.chart.doubt = 0
+        self.adrift_variance, self.chart.doubt = square(0.4), 0
         self.motion.least = self.motion.most = self.motion.travel
 
     cdef void announce_stretch(self) noexcept nogil:

@@ -25,6 +25,8 @@ cdef double VOTE_SLACK = square(0.004)
 cdef double CORNER_ODDS = 0.002
 # Proposals that differ by more than this, in picture coordinates, are rivals.
 cdef double ANOTHER_PLACE = 0.1
+# Each object in view adds this to the factor on a corner's variance.
+cdef double CORNER_DISCOUNT = 0.3
 # About this many sightings in a row share one error.
 cdef double CORRELATION = 4
 # The squared Mahalanobis distance within which a pairing agrees with a pose.
@@ -177,7 +179,7 @@ cdef class PoseFinder:
         cdef double pose[CAMERA_STATES]
         cdef double change[CAMERA_STATES]
         cdef double gain[CAMERA_STATES]
-        cdef double slack, xx, xy, yy, distance, best, second, error, lean, discount, sway
+        cdef double slack, xx, xy, yy, distance, best, second, error, lean, discount, sway, repeats
         cdef Residual residual, chosen = Residual(0, 0, 0, 0)
         cdef Voter* voter
         cdef View* view
@@ -187,6 +189,10 @@ cdef class PoseFinder:
         cdef int i, j, iteration, best_pair = 0
         for i in range(CAMERA_STATES):
             pose[i] = prior.x[i] + shift[i]
+        # Corners look precise, but slide along the edges of whatever is in front. Boxes do not, so they lead.
+        cdef double corner_discount = 1
+        for v in range(self.voters.size()):
+            corner_discount += CORNER_DISCOUNT * (not self.voters[v].is_corner)
         for iteration in range(2):
             camera[0] = prior
             self.agreed.clear()
@@ -213,10 +219,13 @@ cdef class PoseFinder:
                 seen = self.pairs[best_pair].seen
                 if not (seen.cut_x or seen.cut_y):
                     sway = voter.noise.sway * view.width * view.height
+                    repeats = CORRELATION * (corner_discount if voter.is_corner else 1)
                     self.agreed.push_back(Agreed(
-                        voter.point, seen, view.nearness, CORRELATION * (chosen.var_x + sway),
-                        CORRELATION * (chosen.var_y + sway), voter.is_corner, False))
+                        voter.point, seen, view.nearness, repeats * (chosen.var_x + sway),
+                        repeats * (chosen.var_y + sway), voter.is_corner, False))
                 discount = (1 + best / 4) * 0.8 / voter.chance
+                if voter.is_corner:
+                    discount *= corner_discount
                 xx, xy, yy = view.xx + chosen.var_x, view.xy, view.yy + chosen.var_y
                 lean = xy / xx  # take x's share out of y, which makes the two independent
                 for i in range(CAMERA_STATES):

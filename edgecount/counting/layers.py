@@ -14,12 +14,14 @@ class LayerSettings:
     min_objects: int = 8
     min_near_share: float = 0.15
     """A few bolls on a branch that leans into the track are not a row."""
-    gap_ratio: float = 1.25
+    gap_ratio: float = 1.22
     """The far side of the gap between two layers is at least this much deeper than its near side."""
-    gap_fill: float = 0.15
-    """The gap holds at most this share of what an equally wide slice holds at the thinner layer's peak."""
-    known_gap_fill: float = 0.4
+    gap_clarity: float = 5.5
+    """By how many standard deviations the gap is emptier than the thinner layer's peak. Chance makes no such gap."""
+    known_gap_clarity: float = 4.3
     """The same for a gap that was found before. The difference keeps the count from flapping."""
+    gap_fill: float = 0.3
+    """And it holds at most this share of that peak, since among many objects even a slight dip is clear."""
     empty_gap_share: float = 0.04
     """A known gap with less than this share of the objects in it still holds when one side has emptied."""
     layer_ratio: float = 1.7
@@ -49,9 +51,11 @@ def far_layer_from(
         & (far >= settings.min_objects)
         & (logs[np.minimum(beyond + far // 2, len(logs) - 1)] - logs[near // 2] >= math.log(settings.layer_ratio))
     )
-    fill = (inside + 1) / np.maximum(np.minimum(near_peak, far_peak), 1)
+    peak = np.minimum(near_peak, far_peak)
+    clarity = 2 * (np.sqrt(peak) - np.sqrt(inside + 0.4))  # twice the root of a Poisson count has unit variance
     followed = np.abs(logs + gap / 2 - math.log(previous)) < gap
-    starts = np.flatnonzero(layered & (fill <= np.where(followed, settings.known_gap_fill, settings.gap_fill)))
+    clear = clarity >= np.where(followed, settings.known_gap_clarity, settings.gap_clarity)
+    starts = np.flatnonzero(layered & clear & (inside <= settings.gap_fill * peak))
     if len(starts):
         starts = starts[logs[starts] < logs[starts[0]] + 2 * gap]  # the first gap, should there be a third row
         split = logs[starts[inside[starts] == inside[starts].min()][-1]] + gap / 2
@@ -59,6 +63,6 @@ def far_layer_from(
         mixed = previous < math.inf or np.count_nonzero(np.diff(behind)) >= settings.min_alternations
         if mixed and np.median(sizes[~behind]) >= settings.size_ratio * np.median(sizes[behind]):
             return math.exp(split)
-    if previous < math.inf and np.mean(np.abs(logs - math.log(previous)) < gap / 2) < settings.empty_gap_share:
-        return previous
-    return math.inf
+    still_thin = np.mean(np.abs(logs - math.log(previous)) < gap / 2) < settings.empty_gap_share
+    # Until the window is full, no evidence has left it, so there is nothing to remember.
+    return previous if still_thin and len(logs) >= 0.9 * settings.window else math.inf
