@@ -3,7 +3,6 @@
 python benchmarks/tracking_speed.py
 """
 
-import resource
 import time
 from dataclasses import replace
 
@@ -89,11 +88,9 @@ def main():
         )
 
     step, counter = map_step()
-    before_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     times = milliseconds(step, zip(boxes_of_a_row(40, 92_000, step_px=24.0)))
-    grown_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 - before_mb
     print(f"\nBoxes alone, 40 a frame: {times[100:1100].mean():.3f} ms a frame after 100 objects, ", end="")
-    print(f"{times[-1000:].mean():.3f} ms after {counter.total:,}. Peak memory grew by {grown_mb:.0f} MB.")
+    print(f"{times[-1000:].mean():.3f} ms after {counter.total:,}.")
 
 
 if __name__ == "__main__":

@@ -132,7 +132,9 @@ cdef class Core:
     cdef void watch_for_movers(self, const Landmark* landmark) noexcept nogil:
         # Under a very wide lens, landmarks wander too until its distortion is learnt.
         cdef bint very_wide = self.motion.camera.x[DISTORTION] < -0.45
-        cdef bint moves = restless(landmark) and self.locator.corners.still() and not very_wide
+        cdef bint on_belt = (self.locator.corners.unmoved > 5 + 0.7 * self.locator.corners.followed
+                             and fabs(self.motion.speed()) > 0.25)
+        cdef bint moves = on_belt or (restless(landmark) and self.locator.corners.still() and not very_wide)
         self.unrest += (moves - self.unrest) / (60.0 + 8 * self.recogniser.seen.size())
 
     cdef void review(self, int index) noexcept nogil:
