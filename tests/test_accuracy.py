@@ -85,12 +85,17 @@ def test_ap50_on_the_validation_photos(data):
     assert average_precision(found, labels).ap50 >= 0.70
 
 
-def test_a_window_over_real_photos_with_and_without_backing_up(data):
+def test_a_window_over_the_validation_photos(data):
+    true_count = write_window(Path("all.mp4"), load_dataset(data / "cotton").validation, step_px=48)
+    assert edgecount.run("all.mp4").summary.count == pytest.approx(true_count, rel=0.15)
+
+
+def test_backing_up_over_real_photos(data):
     photos = load_dataset(data / "cotton").validation[:20]
-    true_count = write_window(Path("straight.mp4"), photos, step_px=32)
+    write_window(Path("straight.mp4"), photos, step_px=32)
     write_window(Path("back.mp4"), photos, step_px=32, back_up_widths=2)
     straight, back = (edgecount.run(video).summary.count for video in ("straight.mp4", "back.mp4"))
-    assert straight == pytest.approx(true_count, rel=0.15)
+    assert straight > 200
     assert back == pytest.approx(straight, rel=0.02)
 
 
