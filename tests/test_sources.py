@@ -49,10 +49,11 @@ def test_mot_files_as_people_save_them(tmp_path, text):
         (CLEAN.replace("1,-1,10", "0,-1,10"), "line 1: frames are numbered from 1"),
         (CLEAN.replace("2,-1,11", "1e12,-1,11"), "line 2: frames"),
         (CLEAN.replace("0.8", "80"), "line 2: scores"),
+        (CLEAN.replace(",-1,1", ",,1"), "line 1: a cell is empty"),
         ("Dear diary", "not a MOT-format file"),
         (CLEAN * 5001, "over 5,000 boxes"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_mot_file_names_the_cause(tmp_path, text, cause):
     (tmp_path / "det.txt").write_text(text)

@@ -13,6 +13,7 @@ MAX_FRAMES = 10_000_000
 MAX_BOXES_PER_FRAME = 5000
 MAX_CLASSES = 1000
 _FIRST_ROW = re.compile(r"""^[ \t"]*[-+]?\d[\d.,e+]*"?[ \t,;|]+"?[-+]?\d""", re.MULTILINE)
+_EMPTY_CELL = re.compile(r'([,;|\t]) *\1 *"?[-\d]')
 _COLUMNS = "frame, id, left, top, width, height, score"
 
 
@@ -73,6 +74,9 @@ def _read_table(path: Path) -> tuple[Floats, list[int]]:
     row = text.partition("\n")[0]
     if row.count(",") < 5 or re.search(r'[;|]|\d\t|"-?\d+,\d+"', row):  # commas do not separate the columns
         text = re.sub(r'"(-?\d+),(\d+)"', r"\1.\2", text) if re.search(r'",|,"', row) else text.replace(",", ".")
+    if gap := _EMPTY_CELL.search(text):  # the columns after it would shift
+        number = skipped + 1 + text.count("\n", 0, gap.start())
+        raise EdgecountError(f"{path}, line {number}: a cell is empty. Write -1 where there is no id or score.")
     numbered = [
         (number, line)
         for number, line in enumerate(text.translate(str.maketrans(',;|"', "    ")).split("\n"), skipped + 1)
