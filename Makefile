@@ -16,7 +16,7 @@ test: .venv/all
 lint: .venv/all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint edgecount
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint edgecount
 	$(BIN)/mypy
 
 install-check: .venv/all

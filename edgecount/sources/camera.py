@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 
@@ -24,7 +25,8 @@ class CameraSource:
     def __init__(self, index: int) -> None:
         self.name = f"camera {index}"
         self.problems: list[str] = []
-        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4.11, the last for NumPy 1, has it at the top
+        level = logging.setLogLevel(0)
         self._capture = cv2.VideoCapture(index, cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY)
         # Over USB 2, only MJPEG reaches this rate at this size. A camera without the mode takes its nearest.
         self._capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
@@ -32,7 +34,7 @@ class CameraSource:
         self._capture.set(cv2.CAP_PROP_FRAME_HEIGHT, WANTED_SIZE.height)
         self._capture.set(cv2.CAP_PROP_FPS, WANTED_FPS)
         works, image = self._capture.read()
-        cv2.utils.logging.setLogLevel(level)
+        logging.setLogLevel(level)
         if not works:
             self.close()
             raise EdgecountError(_why_not(index))
