@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from peers import NAMES, Peer
+from peers import NAMES, Peer, trajectories
 
 from edgecount import ByteTracker, MapCounter, TrackerSettings
 from edgecount.detection.processing import resize
@@ -48,12 +48,6 @@ class MapRun:
             ids[ids == ended] = survivor
         counted = np.isin(ids, [index for index, status in self.status.items() if status == "counted"])
         return Trajectories(frames[counted], ids[counted], boxes[counted])
-
-
-def trajectories(rows):
-    return Trajectories(
-        *map(np.concatenate, zip(*((np.full(len(ids), n), ids, boxes) for n, ids, boxes in rows), strict=True))
-    )
 
 
 def net_crossings(tracks):

@@ -12,7 +12,16 @@ from ultralytics.engine.results import Boxes
 from ultralytics.trackers.track import TRACKER_MAP
 from ultralytics.utils import ROOT, YAML, IterableSimpleNamespace
 
+from edgecount.evaluation.tracks import Trajectories
+
 NAMES = {"bytetrack": "ByteTrack", "botsort": "BoT-SORT", "tracktrack": "TrackTrack"}
+
+
+def trajectories(rows):
+    """From the frame number, identities and boxes of each frame."""
+    return Trajectories(
+        *map(np.concatenate, zip(*((np.full(len(ids), n), ids, boxes) for n, ids, boxes in rows), strict=True))
+    )
 
 
 class Peer:

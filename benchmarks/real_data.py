@@ -12,18 +12,16 @@ import time
 from pathlib import Path
 
 import numpy as np
-from counting import trajectories
 from moving_window import write_window
-from peers import NAMES, Peer
+from peers import NAMES, Peer, trajectories
 
 import edgecount
 from edgecount.evaluation.files import read_trajectories, score_files
 from edgecount.evaluation.photos import average_precision
 from edgecount.evaluation.tracks import score_tracks
 from edgecount.sources.mot import MotFile
-from edgecount.sources.photos import read_photo
 from edgecount.types import Size
-from edgecount_export.dataset import load_dataset
+from edgecount_export.dataset import detect_labelled, load_dataset
 
 DATA = Path(os.environ["EDGECOUNT_DATA"]).absolute()
 # A child starts with its parent's peak memory, so a small process in between runs and measures the command.
@@ -44,11 +42,8 @@ def command(*arguments):
 
 
 def photos(validation):
-    detector, found, labels = edgecount.Detector(), [], []
-    for photo in validation:
-        image = read_photo(photo.path)
-        found.append(detector.detect(image, 0.01))
-        labels.append(photo.boxes(Size.of(image)))
+    detector = edgecount.Detector()
+    found, labels = detect_labelled(lambda image: detector.detect(image, 0.01), validation)
     errors = np.array(
         [(boxes.scores >= detector.info.threshold).sum() - len(true) for boxes, true in zip(found, labels, strict=True)]
     )

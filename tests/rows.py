@@ -46,7 +46,7 @@ class Result:
     """Runs a counter as the pipeline does, and applies its news as the record does."""
 
     def __init__(self, frames, counter=None, times=None, flows=None, reach=0.0):
-        self.counter = counter = counter or MapCounter(SIZE)
+        counter = counter or MapCounter(SIZE)
         tracker = ByteTracker(TrackerSettings.for_threshold(0.5, reach=reach))
         self.objects, self.events, self.steps = {}, [], []
         for index, detections in enumerate(frames):

@@ -15,10 +15,9 @@ from edgecount.evaluation.files import score_files
 from edgecount.evaluation.photos import average_precision
 from edgecount.evaluation.render import Renderer, true_bolls
 from edgecount.evaluation.scene import SCENES, Scene
-from edgecount.sources.photos import read_photo
 from edgecount.tracking.flow import FlowMeter
 from edgecount.types import Frame, Size
-from edgecount_export.dataset import load_dataset
+from edgecount_export.dataset import detect_labelled, load_dataset
 
 SMALL = Size(384, 216)
 
@@ -77,11 +76,10 @@ def test_the_demo(cli):
 
 
 def test_ap50_on_the_validation_photos(data):
-    detector, found, labels = edgecount.Detector(), [], []
-    for photo in load_dataset(data / "cotton").validation:
-        image = read_photo(photo.path)
-        found.append(detector.detect(image, 0.01))
-        labels.append(photo.boxes(Size.of(image)))
+    detector = edgecount.Detector()
+    found, labels = detect_labelled(
+        lambda image: detector.detect(image, 0.01), load_dataset(data / "cotton").validation
+    )
     assert average_precision(found, labels).ap50 >= 0.70
 
 

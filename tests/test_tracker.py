@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from peers import Peer
+from peers import Peer, trajectories
 from scipy.optimize import linear_sum_assignment
 
 from edgecount import ByteTracker, Detections, TrackerSettings
 from edgecount._native.matching import match
 from edgecount.evaluation.files import read_trajectories
-from edgecount.evaluation.tracks import Trajectories, score_tracks
+from edgecount.evaluation.tracks import score_tracks
 from edgecount.sources.mot import MotFile
 from edgecount.types import Expected
 
@@ -35,8 +35,8 @@ def both_trackers(frames):
             peer.update(peer.prepare(detections)),
         )
         for kept, (boxes, ids) in zip(rows, results, strict=True):
-            kept.append((np.full(len(ids), number), ids, boxes))
-    return [Trajectories(*map(np.concatenate, zip(*kept, strict=True))) for kept in rows]
+            kept.append((number, ids, boxes))
+    return [trajectories(kept) for kept in rows]
 
 
 @pytest.mark.parametrize("name", ["TUD-Campus", "TUD-Stadtmitte"])

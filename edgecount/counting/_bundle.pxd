@@ -12,7 +12,6 @@ cdef enum:
 
 cdef struct Slot:
     bint used
-    long long key
     int unseen
     Point point         # its state is a copy of the joint one
 

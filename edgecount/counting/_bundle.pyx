@@ -57,7 +57,7 @@ cdef class Bundle:
         for a in range(finder.agreed.size()):
             agreed = &finder.agreed[a]
             for index in range(SLOTS):
-                if self.slots[index].used and self.slots[index].key == agreed.point.key:
+                if self.slots[index].used and self.slots[index].point.key == agreed.point.key:
                     finder.agreed[a].taken = True
                     self.slots[index].unseen = 0 if self.observe(index, agreed, pose, change) else PATIENCE
         for i in range(STATES):
@@ -131,8 +131,8 @@ cdef class Bundle:
         cdef double by_camera[2][CAMERA_STATES]
         cdef double nearness = max(agreed.nearness, 0.0)
         cdef View view
-        slot.used, slot.key, slot.unseen = True, agreed.point.key, 0
         place(&slot.point, self.x, agreed.seen, agreed.seen.width, agreed.seen.height, nearness, 0, Noise(0, 0))
+        slot.used, slot.point.key, slot.unseen = True, agreed.point.key, 0
         for row in range(2):
             slot.point.per_distortion[BEARING + row] = 0
         project(&slot.point, self.x, &view)

@@ -14,8 +14,8 @@ cdef class Motion:
     cdef double last_position[3]
     cdef int chords
     cdef double travel          # signed, along `direction`, in depths of the crop
-    cdef double least, most     # of the travel so far
     cdef double step            # its change in this frame
+    cdef double least, most     # of the travel so far
 
     cdef void advance(self, double* x, double* P, int n, double step_s) noexcept nogil
     cdef void settle(self) noexcept nogil

@@ -38,7 +38,7 @@ cdef class Locator:
         cdef double wide_shift[CAMERA_STATES]
         cdef Camera wide = self.motion.camera
         cdef double odds, wide_odds, unsure = self.motion.travel_variance()
-        cdef int sure, axis
+        cdef int sure
         self.motion.advance(self.bundle.x, self.bundle.P, STATES, self.chart.step_s)
         self.finder.clear_voters()
         self.corners.enlist(self.finder, self.motion, self.chart.step_s)
@@ -55,10 +55,7 @@ cdef class Locator:
             else:
                 self.finder.pair_up(&self.motion.camera)
         if self.chart.located:
-            wide = self.motion.camera
             self.finder.refine(&self.motion.camera, shift)
-            for axis in range(CAMERA_STATES):
-                shift[axis] = self.motion.camera.x[axis] - wide.x[axis]
             self.bundle.update(self.finder, self.motion, shift)
             self.bundle.steer(&self.motion.camera, self.motion.nearness)
         elif contradicted:
@@ -121,7 +118,6 @@ cdef class Locator:
         cdef Camera wide = self.motion.camera
         cdef Landmark* landmark
         cdef size_t i
-        cdef int axis
         if self.adrift.empty() or self.finder.boxes.empty():
             return
         self.motion.widen(&wide, self.adrift_variance, square(self.settings.shake))
@@ -131,8 +127,6 @@ cdef class Locator:
         if self.finder.margin < self.settings.relocate_odds * min(1 + 4 * sqrt(self.adrift_variance), 2.2):
             return
         self.finder.refine(&wide, shift)
-        for axis in range(CAMERA_STATES):
-            shift[axis] = wide.x[axis] - self.motion.camera.x[axis]
         self.chart.archive.take(0, INFINITY, &self.chart.landmarks)
         self.motion.jump(shift + POSITION)
         self.motion.least, self.motion.most = self.adrift_least, self.adrift_most

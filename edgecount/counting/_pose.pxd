@@ -55,4 +55,4 @@ cdef class PoseFinder:
     cdef double vote(self, const Camera* camera, double* shift) noexcept nogil
     cdef void pair_up(self, const Camera* camera) noexcept nogil
     cdef double support(self, const double* shift) noexcept nogil
-    cdef void refine(self, Camera* camera, const double* shift) noexcept nogil
+    cdef void refine(self, Camera* camera, double* shift) noexcept nogil

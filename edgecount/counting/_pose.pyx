@@ -173,8 +173,11 @@ cdef class PoseFinder:
             total += log(1 - voter.chance + voter.chance * best)
         return total
 
-    cdef void refine(self, Camera* camera, const double* shift) noexcept nogil:
-        """An iterated Kalman update from the voted pose, on the pairings that agree with it."""
+    cdef void refine(self, Camera* camera, double* shift) noexcept nogil:
+        """An iterated Kalman update from the voted pose, on the pairings that agree with it.
+
+        `shift` comes in as the voted change of state, and goes out as the change that was made.
+        """
         cdef Camera prior = camera[0]
         cdef double pose[CAMERA_STATES]
         cdef double change[CAMERA_STATES]
@@ -239,4 +242,4 @@ cdef class PoseFinder:
             for i in range(CAMERA_STATES):
                 pose[i] += change[i]
         for i in range(CAMERA_STATES):
-            camera.x[i] = pose[i]
+            camera.x[i], shift[i] = pose[i], pose[i] - prior.x[i]

@@ -8,7 +8,7 @@ import numpy as np
 from edgecount.counting._map import Core
 from edgecount.counting.layers import LayerSettings, far_layer_from
 from edgecount.counting.results import Counts, CropObject, Event, News, Standard
-from edgecount.types import Detections, Expected, Flow, Size, Tracks
+from edgecount.types import Detections, Expected, Flow, Tracks
 
 _NO_FLOW = Flow(np.zeros(0, np.int64), np.zeros((0, 2)))
 _MESSAGES = {
@@ -76,7 +76,7 @@ class MapCounter:
         settings: MapSettings = MapSettings(),
     ) -> None:
         """`size` is the frames' width and height. `all_rows` also counts a row that shows behind the nearest."""
-        self._core = Core(asdict(settings), asdict(Standard(threshold)), *Size(*size))
+        self._core = Core(asdict(settings), asdict(Standard(threshold)), *size)
         self._unrest_limit = settings.unrest_limit
         self._voting_score = 0.5 * threshold
         self._layers = None if all_rows else LayerSettings()

@@ -36,12 +36,7 @@ def letterbox(image: Image, size: Size) -> Image:
 def select_boxes(rows: NDArray[Any], min_score: float, scaled: Size, original: Size) -> Detections:
     """The network's rows (box, score, class) after the threshold and NMS, in the original's pixels."""
     rows = rows[rows[:, 4] >= min_score].astype(np.float64)
-    boxes = rows[:, :4] * (
-        original.width / scaled.width,
-        original.height / scaled.height,
-        original.width / scaled.width,
-        original.height / scaled.height,
-    )
+    boxes = rows[:, :4] * np.divide((*original, *original), (*scaled, *scaled))
     np.clip(boxes, 0, (*original, *original), out=boxes)
     extents = boxes[:, 2:] - boxes[:, :2]
     scores = np.where(extents.min(axis=1) > 0, rows[:, 4], 0)

@@ -103,9 +103,9 @@ class Renderer:
         return ids, lens.project(middle), along, across
 
 
-def true_bolls(frames: Iterable[Visible], *, behind: bool = False) -> set[int]:
-    """The bolls of the first row, or of the one behind, that showed well enough to be counted."""
+def true_bolls(frames: Iterable[Visible]) -> set[int]:
+    """The bolls of the first row that showed well enough to be counted."""
     showings: Counter[int] = Counter()
     for bolls in frames:
-        showings.update(bolls.ids[(bolls.share >= TRUE_SHARE) & (bolls.behind == behind)].tolist())
+        showings.update(bolls.ids[(bolls.share >= TRUE_SHARE) & (bolls.behind == 0)].tolist())
     return {boll for boll, count in showings.items() if count >= TRUE_FRAMES}

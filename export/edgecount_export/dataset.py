@@ -1,6 +1,7 @@
 """Reading a YOLO-format dataset."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,8 @@ import numpy as np
 import yaml
 
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import find_photos
-from edgecount.types import Detections, Floats, Size
+from edgecount.sources.photos import find_photos, read_photo
+from edgecount.types import Detections, Floats, Image, Size
 
 COORDINATE_SLACK = 0.01
 """Labelling tools round, so a coordinate may lie this far outside 0..1."""
@@ -73,6 +74,18 @@ def hold_out(photos: list[Photo], share: float, seed: int) -> tuple[list[Photo],
     shuffled.sort(key=lambda photo: not len(photo.labels))
     held = set(shuffled[:: max(2, round(1 / share))])
     return [photo for photo in photos if photo not in held], [photo for photo in photos if photo in held]
+
+
+def detect_labelled(
+    detect: Callable[[Image], Detections], photos: list[Photo]
+) -> tuple[list[Detections], list[Detections]]:
+    """What `detect` finds in each photo, and each photo's labels in the same pixels."""
+    found, labels = [], []
+    for photo in photos:
+        image = read_photo(photo.path)
+        found.append(detect(image))
+        labels.append(photo.boxes(Size.of(image)))
+    return found, labels
 
 
 def _find_description(path: Path) -> Path:

@@ -15,9 +15,9 @@ from edgecount.detection.model_file import ModelInfo
 from edgecount.errors import EdgecountError
 from edgecount.evaluation.photos import AveragePrecision, average_precision, counting_threshold
 from edgecount.sources.photos import find_photos, read_photo
-from edgecount.types import Detections, Size
+from edgecount.types import Detections
 from edgecount_export.augment import Sampler
-from edgecount_export.dataset import Photo, hold_out, load_dataset
+from edgecount_export.dataset import Photo, detect_labelled, hold_out, load_dataset
 from edgecount_export.inference import detect
 from edgecount_export.learner import Learner
 from edgecount_export.network import BACKBONE, Network
@@ -131,12 +131,7 @@ def _batches(sampler: Sampler, recipe: Recipe, epoch: int) -> Iterator[tuple[Ten
 
 
 def _detect_all(network: nn.Module, photos: list[Photo], size: int) -> tuple[list[Detections], list[Detections]]:
-    found, true = [], []
-    for photo in photos:
-        image = read_photo(photo.path)
-        found.append(detect(network, image, size, MIN_SCORE_FOR_AP))
-        true.append(photo.boxes(Size.of(image)))
-    return found, true
+    return detect_labelled(lambda image: detect(network, image, size, MIN_SCORE_FOR_AP), photos)
 
 
 def _fingerprint(recipe: Recipe, photos: list[Photo]) -> str:
