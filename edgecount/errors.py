@@ -1,5 +1,7 @@
 """The one exception that means "the input is wrong", as opposed to a bug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -7,7 +9,18 @@ class EdgecountError(Exception):
     """A mistake that the user can fix. Its message names the cause and the fix."""
 
 
-def refuse_to_overwrite(*files: Path) -> None:
+def refuse_to_overwrite(*files: Path, fix: str = "Choose another --out.") -> None:
     for file in files:
         if file.exists():
-            raise EdgecountError(f"{file} exists already, and is never overwritten. Choose another --out.")
+            raise EdgecountError(f"{file} exists already, and is never overwritten. {fix}")
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around imports that need an extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise EdgecountError(
+            f"This command needs {error.name}. In edgecount's folder, install the extra: pip install '.[{name}]'"
+        ) from None

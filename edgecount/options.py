@@ -1,11 +1,13 @@
 """The choices that a run and a build take. It imports nothing heavy, so the command line can read it at once."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from edgecount.errors import EdgecountError
-from edgecount.text import folded
+from edgecount.text import folded, without_secrets
 
 RULES = ("map", "line", "ids")
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -13,6 +15,8 @@ DEFORM_FORMS = ("plugin", "nvidia", "gridsample")
 MAX_SIDE_PX = 32768
 MAX_NAMES_SHOWN = 80
 MAX_FPS = 1000
+MIN_TOKEN_LENGTH = 12
+DEFAULT_ADDRESS = "127.0.0.1:8765"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,25 @@ class RunOptions:
     layout: str | None = None
     classes: Sequence[str | int] = ()
     topic: str | None = None
+    threads: int | None = None
+    exposure: float | None = None
+    gain: float | None = None
+    give_up: float | None = None
+    resume: bool = False
+    record: bool = False
+    record_limit: float = 100.0
+    segment_at: Sequence[float] = ()
+    serve: str | None = None
+    token: str | None = None
+    jsonl: str | Path | None = None
+    mqtt: str | None = None
+    budget_ms: float = 33.0
+    gps: str | Path | None = None
+    start: str | None = None
+    side: str | None = None
+    antenna: tuple[float, float] | None = None
+    row_distance: float | None = None
+    gps_error: float | None = None
 
     def __post_init__(self) -> None:
         check_conf(self.conf)
@@ -43,9 +66,38 @@ class RunOptions:
             (self.rows not in ("nearest", "all"), "--rows takes nearest or all."),
             (self.line and self.rule != "line", "--line is for the line rule. Add --rule line."),
             (self.fps is not None and not 0 < self.fps <= MAX_FPS, f"--fps must be above 0 and at most {MAX_FPS}."),
+            (self.side not in (None, "left", "right"), "--side takes left or right, as seen when driving forward."),
+            (not all(0 < time_s < math.inf for time_s in self.segment_at), "--segment-at takes seconds above 0."),
+            (self.antenna and not all(map(math.isfinite, self.antenna)), "--antenna takes two lengths in metres."),
+            (
+                self.token is not None and len(self.token) < MIN_TOKEN_LENGTH,
+                f"That token could be guessed. Give one of {MIN_TOKEN_LENGTH} characters or more.",
+            ),
+            (self.resume and self.save_video, "--save-video cannot be resumed. Use --record, and annotate it later."),
         ):
             if wrong:
                 raise EdgecountError(message)
+        for name in (
+            "threads",
+            "exposure",
+            "record_limit",
+            "budget_ms",
+            "gps_error",
+            "gain",
+            "give_up",
+            "row_distance",
+        ):
+            value, may_be_zero = getattr(self, name), name in ("gain", "give_up", "row_distance")
+            if value is not None and not (0 < value < math.inf or (may_be_zero and value == 0)):
+                raise EdgecountError(f"--{name.replace('_', '-')} must be {'0 or more' if may_be_zero else 'above 0'}.")
+
+    def public(self) -> dict[str, Any]:
+        """As JSON values, with no token or password."""
+        values = asdict(self) | {"token": None}
+        texts = {name: without_secrets(str(value)) for name, value in values.items() if isinstance(value, str | Path)}
+        return (
+            values | texts | {"segment_at": list(map(float, self.segment_at)), "classes": list(map(str, self.classes))}
+        )
 
 
 @dataclass(frozen=True)

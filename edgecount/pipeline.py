@@ -20,9 +20,10 @@ def count_frames(
 ) -> None:
     for frame in frames:
         detections = detect(frame)
-        expected = counter.predict(frame.time_s, flow.measure(frame) if flow else None, detections)
+        corners = flow.measure(frame) if flow else None
+        expected = counter.predict(frame.time_s, corners, detections)
         tracks = tracker.update(detections, frame.time_s, expected)
         counts = counter.update(tracks)
-        step = Step(frame, tracks, counts, latency_s=time.monotonic() - frame.arrival_s)
+        step = Step(frame, tracks, counts, time.monotonic() - frame.arrival_s, corners)
         for output in outputs:
             output(step)

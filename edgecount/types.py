@@ -16,6 +16,8 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 OnProgress = Callable[[int, int | None, str], None]
 """Told how much is done, of how much if that is known, and of what."""
+Alarm = Callable[[str, str], None]
+"""Told the kind of an event and its message, from any thread."""
 
 
 def no_progress(done: int, total: int | None, what: str) -> None:
@@ -38,6 +40,16 @@ class Size(NamedTuple):
         return Size(max(1, round(self.width * scale)), max(1, round(self.height * scale)))
 
 
+class Coded(NamedTuple):
+    """A stream's compressed packets since its last frame, as they came."""
+
+    template: Any
+    """The PyAV stream that describes them."""
+    packets: Sequence[Any]
+    stamp_s: float
+    """The frame's own time on the packets' clock."""
+
+
 @dataclass(frozen=True, slots=True)
 class Frame:
     """One picture from a source."""
@@ -54,6 +66,16 @@ class Frame:
     """The upright picture at the size that the model runs at."""
     full_image: Image | None = None
     """The upright picture at `size`, if an output asked for it."""
+    coded: Coded | None = None
+
+
+class Fix(NamedTuple):
+    """Where the GPS antenna was, in WGS 84 degrees."""
+
+    time_s: float
+    latitude: float
+    longitude: float
+    error_m: float | None
 
 
 class Detections:

@@ -112,7 +112,7 @@ def test_a_pipeline_that_is_not_live_loses_no_frame_and_its_text_is_not_recorded
     ("element", "cause"), [("error-after=30", "Failed"), ("drop-probability=0 name=slow", "nothing came")]
 )
 def test_a_pipeline_that_fails_or_stalls_ends_the_run_with_its_count(element, cause, monkeypatch):
-    monkeypatch.setattr(gstreamer, "STALL_S", 3.0)
+    monkeypatch.setattr(gstreamer, "START_S", 3.0)
     monkeypatch.setattr(gstreamer, "STOP_S", 0.2)
     sources = []
 

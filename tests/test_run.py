@@ -17,9 +17,9 @@ import pytest
 from rows import plant_row, route, see
 
 from edgecount import Detections, Record
-from edgecount.counting.results import Counts, CropObject, News
+from edgecount.counting.results import Counts, CropObject, Memory, News
 from edgecount.outputs.output import Step
-from edgecount.outputs.record import RecordWriter
+from edgecount.outputs.record import RecordWriter, create_record
 from edgecount.types import Frame, Size, Tracks
 
 FILES = ("summary.json", "objects.csv", "tracks.txt")
@@ -110,7 +110,8 @@ def test_a_run_that_is_cut_short_keeps_its_results(cli, boxes, number, ending):
 
 
 def test_merges_chain_and_names_stay_text(tmp_path):
-    writer = RecordWriter(tmp_path / "run.db", {"names": ["=1+1"], "model": None, "backend": None, "rule": "map"})
+    create_record(tmp_path / "run.db", {"names": ["=1+1"], "model": None, "backend": None, "rule": "map"})
+    writer = RecordWriter(tmp_path / "run.db", print, live=False)
     for number in (1, 2, 3):
         seen, ids = Detections([[number, 0, 10, 10]]), np.array([4 - number])
         news = News([CropObject(4 - number, 0, 0.9, 9, 10, 0)], [(5 - number, 4 - number)] if number > 1 else [])
@@ -122,7 +123,9 @@ def test_merges_chain_and_names_stay_text(tmp_path):
                 0,
             )
         )
-    writer.close(News(), "end")
+        writer.add_news(news, number)
+    writer.flush(Memory({}))
+    assert writer.close() is None
     with Record(tmp_path) as record:
         record.write_files(replace=True)
         assert record.summary().count == 1
@@ -148,7 +151,15 @@ def test_a_newer_or_damaged_record_is_refused(cli, boxes):
         ("run junk.mp4", "not a readable video"),
         ("run junk.txt", "not a readable video"),
         ("run empty.mp4", "not a readable video"),
-        ("run rtsp://me:secret@127.0.0.1/a", "gst:"),
+        ("run udp://me:secret@127.0.0.1/a", "gst:"),
+        ("run row.mp4 --exposure 2", "for a camera"),
+        ("run row.mp4 --mqtt http://me:secret@127.0.0.1", "--mqtt takes"),
+        ("run row.mp4 --serve=1.2.3.4.5:x", "--serve takes"),
+        ("run row.mp4 --serve --token secret", "could be guessed"),
+        ("run row.mp4 --segment-at soon", "--segment-at"),
+        ("run row.mp4 --record --record-limit 0", "above 0"),
+        ("run --config junk.txt", "not valid TOML"),
+        ("run --config missing.toml", "No such file"),
         ("run row.mp4 --camera 0", "not both"),
         ("run row.mp4 --model junk.onnx", "not an ONNX model"),
         ("run row.mp4 --model junk.onnx --backend onnxruntime", "not an ONNX model"),

@@ -138,33 +138,3 @@ def test_a_slow_loop_drops_frames_in_real_time_and_says_how_many(clip):
     ).summary
     assert summary.dropped > summary.frames
     assert summary.dropped + summary.frames == pytest.approx(len(clip.views), abs=4)
-
-
-def test_a_stand_in_camera_is_counted_until_it_is_unplugged(clip, monkeypatch):
-    class Capture:
-        """Waits for each frame to be counted, so that a busy machine drops none."""
-
-        images = iter(view.image for view in clip.views)
-        wanted = threading.Semaphore(2)
-
-        def grab(self):
-            time.sleep(0.02)
-            self.wanted.acquire(timeout=30)
-            self.image = next(self.images, None)
-            return self.image is not None
-
-        def read(self):
-            return True, clip.views[0].image
-
-        def retrieve(self):
-            return self.image is not None, self.image
-
-        def get(self, *_):
-            return 30.0
-
-        set = release = get
-
-    monkeypatch.setattr(cv2, "VideoCapture", lambda *_: Capture())
-    summary = edgecount.run(0, on_step=lambda step: Capture.wanted.release()).summary
-    assert summary.count == pytest.approx(clip.true_count, rel=0.2)
-    assert "Camera stopped" in summary.events[-1]["message"]

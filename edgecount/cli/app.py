@@ -7,10 +7,11 @@ import typer
 
 from edgecount import __version__
 from edgecount.cli import build, count, demo, doctor, evaluate, explain, export, report, run, train
+from edgecount.cli.settings import RunCommand
 from edgecount.errors import EdgecountError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(run.run)
+app.command(cls=RunCommand)(run.run)
 app.command()(demo.demo)
 app.command()(count.count)
 app.command()(report.report)

@@ -2,14 +2,13 @@
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from edgecount.errors import EdgecountError
+from edgecount.errors import extra as extra
 
 
 def choice(metavar: str, text: str, *flags: str) -> Any:
@@ -51,14 +50,3 @@ def describe_proof(proof: dict[str, Any]) -> str:
 def say(message: str) -> None:
     """To standard error, which keeps standard output for results."""
     print(message, file=sys.stderr)
-
-
-@contextmanager
-def extra(name: str) -> Iterator[None]:
-    """Around imports that need an extra."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise EdgecountError(
-            f"This command needs {error.name}. In edgecount's folder, install the extra: pip install '.[{name}]'"
-        ) from None

@@ -37,7 +37,7 @@ def demo(
         video = Path(folder) / "row.mp4"
         with Bar("Rendering the row") as bar:
             true_count = render_demo(video, seed, bar.show)
-        result = run_live(video, options, out)
+        result = run_live(video, options, out, as_json=as_json)
     print_summary(result.summary, as_json=as_json, true_count=true_count)
     say(
         f"Saved in {result.folder}. "

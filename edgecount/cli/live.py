@@ -1,49 +1,74 @@
-"""A run as the terminal sees it: the live status line, and Ctrl-C."""
+"""A run as the terminal sees it: the status line, events as they come, and signals."""
 
+import _thread
+import io
 import signal
+import sys
 import threading
-import time
 from pathlib import Path
 
-from edgecount.cli.progress import REFRESH_S, Bar
+from edgecount.cli.progress import Bar
+from edgecount.cli.report import print_summary
 from edgecount.options import RunOptions
-from edgecount.outputs.output import Step
-from edgecount.running import RunResult, run
+from edgecount.outputs.messages import Message, is_total
+from edgecount.running import RunResult, UnsavedError, run
 from edgecount.sources.opening import Named
 from edgecount.sources.source import Source
 
 
-class _Status:
-    def __init__(self, bar: Bar, stop: threading.Event) -> None:
-        self._bar, self._stop = bar, stop
+class _Terminal:
+    def __init__(self, bar: Bar) -> None:
+        self._bar = bar
         self._frame_count: int | None = None
-        self._since_s, self._latency_s, self._frames, self._processed = 0.0, 0.0, 0, 0
+        self.stop, self.next_segment = threading.Event(), threading.Event()
 
     def start(self, source: Source) -> None:
-        self._frame_count, self._since_s = source.frame_count, time.monotonic()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self._stop.set())
+        self._frame_count = source.frame_count
+        events = {signal.SIGINT: self.stop, signal.SIGTERM: self.stop, signal.SIGUSR1: self.next_segment}
+        for number, event in events.items():
+            # From another thread, since the code that the signal broke into may hold the event's lock.
+            signal.signal(number, lambda *_, event=event: _thread.start_new_thread(event.set, ()))
 
-    def step(self, step: Step) -> None:
-        self._frames += 1
-        self._processed += 1
-        self._latency_s += step.latency_s
-        elapsed_s = time.monotonic() - self._since_s
-        if elapsed_s >= REFRESH_S:
-            rate, latency_ms = self._frames / elapsed_s, 1000 * self._latency_s / self._frames
-            text = f"Count {step.counts.total}  {rate:.0f} frames/s  latency {latency_ms:.1f} ms"
-            dropped = step.frame.number - self._processed
-            self._bar.show(step.frame.number, self._frame_count, f"{text}  {dropped} dropped" if dropped else text)
-            self._since_s, self._latency_s, self._frames = time.monotonic(), 0.0, 0
-        for event in step.counts.news.events:
-            if event.kind == "moving_objects":  # worth stopping for, so it cannot wait for the summary
-                self._bar.say(event.message)
+    def serve(self, links: list[str]) -> None:
+        if "token=" in links[0]:
+            import segno
+
+            code = io.StringIO()
+            segno.make_qr(links[0], error="L").terminal(code, compact=True, border=2)
+            self._bar.say(code.getvalue().rstrip("\n"))
+        self._bar.say("\n".join(f"Live page: {link}" for link in links))
+
+    def show(self, message: Message) -> None:
+        if not is_total(message):
+            self._bar.say(f"Frame {message['frame']}: {message['message']}")
+            return
+        parts = [
+            f"Count {message['count']}",
+            f"segment {message['segment']}: {message['segment_count']}" if message["segment"] > 1 else "",
+            f"{message['fps']:.0f} frames/s",
+            f"latency {message['latency_ms']:.1f} ms",
+            f"{message['dropped']} dropped" if message["dropped"] else "",
+            *(problem.replace("_", " ").upper() for problem in message["problems"]),
+        ]
+        self._bar.show(message["frame"], self._frame_count, "  ".join(filter(None, parts)))
 
 
-def run_live(source: Named | None, options: RunOptions, out: Path | None) -> RunResult:
-    stop = threading.Event()
-    with Bar("Starting") as bar:
-        status = _Status(bar, stop)
-        return run(
-            source, options, out=out, on_start=status.start, on_step=status.step, on_progress=bar.show, stop=stop
-        )
+def run_live(source: Named | None, options: RunOptions, out: Path | None, *, as_json: bool) -> RunResult:
+    try:
+        with Bar("Starting") as bar:
+            terminal = _Terminal(bar)
+            return run(
+                source,
+                options,
+                out=out,
+                on_start=terminal.start,
+                on_message=terminal.show,
+                on_serve=terminal.serve,
+                on_progress=bar.show,
+                stop=terminal.stop,
+                next_segment=terminal.next_segment,
+            )
+    except UnsavedError as error:
+        print_summary(error.result.summary, as_json=as_json)
+        sys.stdout.flush()
+        raise

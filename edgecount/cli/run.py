@@ -1,23 +1,30 @@
 """`edgecount run`."""
 
 import re
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from edgecount.cli.common import Backend, Classes, Conf, Json, Layout, Model, RunFolder, SaveVideo, parse_size, say
+from edgecount.cli.common import Backend, Classes, Conf, Json, Layout, Model, RunFolder, choice, parse_size, say
 from edgecount.cli.report import print_summary
+from edgecount.cli.settings import load_settings
 from edgecount.errors import EdgecountError
-from edgecount.options import RunOptions
+from edgecount.options import DEFAULT_ADDRESS, RunOptions
+from edgecount.text import without_secrets
 
 
 def run(
+    context: typer.Context,
     source: Annotated[
         list[str] | None,
         typer.Argument(
             metavar="[SOURCE]...",
-            help="A video or its parts, a folder of frames, a ROS bag, or gst: and a GStreamer pipeline.",
+            help="A video or its parts, a folder of frames, a ROS bag, a recorded run, an RTSP URL or gst:PIPELINE.",
         ),
     ] = None,
     camera: Annotated[
@@ -28,72 +35,116 @@ def run(
     conf: Conf = None,
     classes: Classes = None,
     layout: Layout = None,
-    rule: Annotated[
-        str, typer.Option(metavar="map|line|ids", help="map for a moving camera, line for a fixed one.")
-    ] = "map",
-    rows: Annotated[
-        str, typer.Option(metavar="nearest|all", help="Whether a row that shows behind is counted too.")
-    ] = "nearest",
+    rule: Annotated[str, choice("map|line|ids", "map for a moving camera, line for a fixed one.")] = "map",
+    rows: Annotated[str, choice("nearest|all", "Whether a row that shows behind is counted too.")] = "nearest",
     line: Annotated[
         str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="For --rule line.  [default: a centre line]")
     ] = None,
     detections: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Take boxes from a MOT-format file, not a model.")
     ] = None,
-    size: Annotated[str | None, typer.Option(metavar="WxH", help="For --detections with no video.")] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="For a camera, or --detections with no video.")
+    ] = None,
     fps: Annotated[
         float | None,
-        typer.Option(metavar="N", help="For a folder of frames, a raw stream, or --detections with no video."),
+        typer.Option(
+            metavar="N", help="For a camera, a folder of frames, a raw stream, or --detections with no video."
+        ),
     ] = None,
     topic: Annotated[str | None, typer.Option(metavar="NAME", help="Which of a ROS bag's cameras.")] = None,
-    realtime: Annotated[
-        bool, typer.Option("--realtime", help="Play a file at its own pace, dropping frames when late.")
-    ] = False,
-    hardware_decode: Annotated[
-        bool, typer.Option("--hardware-decode", help="Decode the video on a Jetson's decoder, not the CPU.")
-    ] = False,
-    save_video: SaveVideo = False,
+    realtime: Annotated[bool, typer.Option(help="Play a file at its own pace, dropping frames when late.")] = False,
+    hardware_decode: Annotated[bool, typer.Option(help="Decode the video on a Jetson's decoder, not the CPU.")] = False,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="Use at most this many cores.")] = None,
+    exposure: Annotated[float | None, typer.Option(metavar="MS", help="Fix the camera's exposure time.")] = None,
+    gain: Annotated[float | None, typer.Option(metavar="N", help="Fix the camera's gain, in its own units.")] = None,
+    give_up: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="End once the camera is gone this long.  [default: never]")
+    ] = None,
+    resume: Annotated[bool, typer.Option(help="Carry on the run in --out, or else the last under runs/.")] = False,
+    record: Annotated[bool, typer.Option(help="Keep the camera's stream in DIR/recording.")] = False,
+    record_limit: Annotated[float, typer.Option(metavar="GB", help="Where that stops.")] = RunOptions.record_limit,
+    segment_at: Annotated[
+        list[str] | None, typer.Option(metavar="S,S", help="Start the next row or plot at these seconds.")
+    ] = None,
+    serve: Annotated[
+        str | None, typer.Option(metavar="[HOST:PORT]", help=f"Serve the live page. Alone, on {DEFAULT_ADDRESS}.")
+    ] = None,
+    token: Annotated[
+        str | None, typer.Option(metavar="TEXT", envvar="EDGECOUNT_TOKEN", help="A lasting token for that page.")
+    ] = None,
+    jsonl: Annotated[
+        str | None, typer.Option(metavar="FILE|-", help="Write totals and events as JSON Lines, as they come.")
+    ] = None,
+    mqtt: Annotated[
+        str | None, typer.Option(metavar="URL", help="Send them to mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC].")
+    ] = None,
+    budget_ms: Annotated[float, typer.Option(metavar="MS", help="The page's latency budget.")] = RunOptions.budget_ms,
+    gps: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="A serial port, gpsd, or an NMEA, GPX or CSV log.")
+    ] = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="When the recording began, in ISO 8601.")] = None,
+    side: Annotated[str | None, choice("left|right", "Where the camera looks, driving forward.")] = None,
+    antenna: Annotated[
+        str | None, typer.Option(metavar="FORWARD,RIGHT", help="Metres from the GPS antenna to the camera.")
+    ] = None,
+    row_distance: Annotated[float | None, typer.Option(metavar="M", help="From the camera to the row.")] = None,
+    gps_error: Annotated[float | None, typer.Option(metavar="M", help="For a log that states no accuracy.")] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", is_eager=True, callback=load_settings, help="Any of these, in a TOML file."),
+    ] = None,
+    save_video: Annotated[bool, typer.Option(help="Also write DIR/annotated.mp4.")] = False,
     out: RunFolder = None,
     as_json: Json = False,
 ) -> None:
     """Count along a row, from a camera or a video. Ctrl-C stops and saves."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until there is something to save
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     if source and camera is not None:
-        raise EdgecountError("Give a video or --camera, not both.")
-    options = RunOptions(
-        model=model,
-        backend=backend,
-        conf=conf,
-        rule=rule.lower(),
-        rows=rows.lower(),
-        line=None if line is None else _line(line),
-        detections=detections,
-        size=None if size is None else parse_size(size),
-        fps=fps,
-        realtime=realtime,
-        save_video=save_video,
-        hardware_decode=hardware_decode,
-        layout=layout,
-        classes=classes or (),
-        topic=topic,
-    )
+        from_file = [name for name in ("source", "camera") if _is_from_file(context, name)]
+        if len(from_file) != 1:
+            raise EdgecountError("Give a video or --camera, not both.")
+        source, camera = (None, camera) if from_file == ["source"] else (source, None)
     chosen = (source or None) if camera is None else _camera(camera)
+    x1, y1, x2, y2 = _numbers(line, "--line takes its two ends in pixels, as in 640,0,640,720", 4)
+    forward_m, right_m = _numbers(antenna, "--antenna takes metres forward and to the right, as in 0.8,-0.2", 2)
+    parsed: dict[str, Any] = {
+        "line": None if line is None else (x1, y1, x2, y2),
+        "antenna": None if antenna is None else (forward_m, right_m),
+        "size": None if size is None else parse_size(size),
+        "classes": classes or (),
+        "segment_at": _numbers(" ".join(segment_at or ()), "--segment-at takes seconds, as in 12.5,30"),
+    }
+    options = RunOptions(**{field.name: context.params[field.name] for field in fields(RunOptions)} | parsed)
     from edgecount.cli.live import run_live
 
-    result = run_live(chosen, options, out)
+    as_json |= jsonl == "-"
+    result = run_live(chosen, options, out, as_json=as_json)
     print_summary(result.summary, as_json=as_json)
     say(f"Saved in {result.folder}")
 
 
+def _is_from_file(context: typer.Context, name: str) -> bool:
+    origin = context.get_parameter_source(name)
+    return origin is not None and origin.name == "DEFAULT_MAP"
+
+
 def _camera(text: str) -> int | str:
+    if re.match(r"/dev/(video\d|v4l/)|rtsps?://", text):
+        return text
     parts = re.fullmatch(r"(csi:?)?(\d{1,3})", text.strip().lower())
     if not parts:
-        raise EdgecountError(f"--camera takes a number, as in 0, or csi:0 for a Jetson's CSI camera, not {text}.")
+        raise EdgecountError(
+            f"--camera takes a number, a device, or csi:0 for a Jetson's CSI camera, not {without_secrets(text)}."
+        )
     return f"csi:{parts[2]}" if parts[1] else int(parts[2])
 
 
-def _line(text: str) -> tuple[float, float, float, float]:
-    try:
-        x1, y1, x2, y2 = map(float, text.replace(",", " ").split())
-    except ValueError:
-        raise EdgecountError(f"--line takes its two ends in pixels, as in 640,0,640,720, not {text}.") from None
-    return x1, y1, x2, y2
+def _numbers(text: str | None, usage: str, count: int = 0) -> list[float]:
+    """Zeros, if there is no text."""
+    with suppress(ValueError):
+        numbers = [0.0] * count if text is None else list(map(float, text.replace(",", " ").split()))
+        if count in (0, len(numbers)):
+            return numbers
+    raise EdgecountError(f"{usage}, not {text}.")

@@ -17,7 +17,8 @@ cdef class Archive:
     cdef bint empty(self) noexcept nogil:
         return self.sides[0].empty() and self.sides[1].empty()
 
-    cdef void clear(self) noexcept nogil:
+    cdef void clear(self, int serial) noexcept nogil:
+        self.serial = serial
         self.sides[0].clear()
         self.sides[1].clear()
 
@@ -28,6 +29,7 @@ cdef class Archive:
         drift = self.drift
         self.drift = other.drift
         other.drift = drift
+        self.serial, other.serial = other.serial, self.serial
 
     cdef void shift(self, bint ahead, const double* move) noexcept nogil:
         """Move every landmark on one side, at no cost per landmark."""
@@ -36,11 +38,16 @@ cdef class Archive:
             self.drift[ahead][axis] += move[axis]
 
     cdef void put(self, const Landmark* landmark, double travel, bint ahead) noexcept nogil:
-        cdef multimap[double, Landmark]* side = &self.sides[ahead]
+        cdef Filed filed = Filed(self.serial, ahead, travel if ahead else -travel, landmark[0])
+        move_anchor(&filed.landmark.point, self.drift[ahead], -1)
+        self.file(&filed)
+        if self.keeps_journal:
+            self.journal.push_back(filed)
+
+    cdef void file(self, const Filed* filed) noexcept nogil:
+        cdef multimap[double, Landmark]* side = &self.sides[filed.ahead != 0]
         cdef multimap[double, Landmark].iterator farthest
-        cdef pair[double, Landmark] entry = pair[double, Landmark](travel if ahead else -travel, landmark[0])
-        move_anchor(&entry.second.point, self.drift[ahead], -1)
-        side.insert(entry)
+        side.insert(pair[double, Landmark](filed.key, filed.landmark))
         if side.size() > CAPACITY:
             farthest = side.end()
             side.erase(predecrement(farthest))

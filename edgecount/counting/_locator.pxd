@@ -29,7 +29,7 @@ cdef class Locator:
     cdef vector[Landmark] adrift
     cdef Archive adrift_archive
     cdef double adrift_variance, adrift_least, adrift_most
-    cdef int adrift_stretch
+    cdef int adrift_stretch, last_serial
 
     cdef void find_camera(self) noexcept nogil
     cdef void locate(self) noexcept nogil
@@ -37,6 +37,7 @@ cdef class Locator:
     cdef void lose_place(self, double unsure) noexcept nogil
     cdef void cast_off(self, double unsure) noexcept nogil
     cdef void relocate(self) noexcept nogil
+    cdef void forget_the_row(self) noexcept nogil
     cdef int welcome(self) noexcept nogil
     cdef void disown_the_past(self) noexcept nogil
     cdef void announce_stretch(self) noexcept nogil

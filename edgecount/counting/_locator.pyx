@@ -13,6 +13,7 @@ from edgecount.counting._model cimport (
 from edgecount.counting._point cimport move_anchor, variance
 
 cdef size_t MAX_VOTERS = 48
+cdef int NO_SERIAL = -1
 
 
 @cython.final
@@ -21,6 +22,7 @@ cdef class Locator:
         self.settings, self.chart, self.motion = settings, chart, chart.motion
         self.finder = PoseFinder(settings, chart.half_width, chart.half_height)
         self.corners, self.bundle, self.adrift_archive = Corners(), Bundle(), Archive()
+        self.adrift_archive.clear(NO_SERIAL)
         self.bundle.reset(&self.motion.camera)
         self.stretch = self.last_stretch = 1
         self.stretch_announced = True
@@ -109,7 +111,8 @@ cdef class Locator:
         """Set the archive adrift, with its nearest landmarks at hand for a vote."""
         self.chart.archive.take(self.motion.travel, 2.5 * sqrt(unsure), &self.adrift)
         self.adrift_archive.swap(self.chart.archive)
-        self.chart.archive.clear()
+        self.last_serial += 1
+        self.chart.archive.clear(self.last_serial)
         self.adrift_least, self.adrift_most = self.motion.least, self.motion.most
         self.adrift_variance, self.adrift_stretch, self.stretch_announced = 0, self.stretch, False
 
@@ -144,10 +147,18 @@ cdef class Locator:
             self.chart.landmarks.push_back(landmark[0])
         self.adrift.clear()
         self.chart.archive.swap(self.adrift_archive)
-        self.adrift_archive.clear()
+        self.adrift_archive.clear(NO_SERIAL)
         if self.stretch_announced:
             self.chart.events.push_back(REJOINED)
         self.stretch, self.stretch_announced = self.adrift_stretch, True
+
+    cdef void forget_the_row(self) noexcept nogil:
+        """Keep only what is in view, so that no turn into the next row can be taken for backing up."""
+        self.last_serial += 1
+        self.chart.archive.clear(self.last_serial)
+        self.adrift.clear()
+        self.adrift_archive.clear(NO_SERIAL)
+        self.motion.least = self.motion.most = self.motion.travel
 
     cdef int welcome(self) noexcept nogil:
         """Note a newly counted object, and return its stretch."""

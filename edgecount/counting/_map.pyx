@@ -4,13 +4,16 @@ import numpy as np
 
 cimport cython
 from libc.math cimport exp, fabs, sqrt
+from libc.string cimport memcpy
 
 from edgecount._native.boxes cimport Box, around, box_at, usable
 from edgecount.counting cimport _evidence
+from edgecount.counting._archive cimport Archive, Filed
 from edgecount.counting._camera cimport Motion
 from edgecount.counting._chart cimport NEW_STRETCH, Chart
 from edgecount.counting._landmark cimport Landmark, enrol, restless
 from edgecount.counting._locator cimport Locator
+from edgecount.counting._memory cimport Tape, carry_map
 from edgecount.counting._model cimport DISTORTION, NEARNESS, Seen, View, dot, square
 from edgecount.counting._point cimport variance
 from edgecount.counting._recogniser cimport Recogniser
@@ -99,6 +102,42 @@ cdef class Core:
         for i in range(self.chart.landmarks.size()):
             if self.chart.landmarks[i].reported:
                 self.chart.report(&self.chart.landmarks[i])
+
+    def forget_the_row(self):
+        self.locator.forget_the_row()
+
+    def save(self):
+        """Its state, and the id and state of each landmark that was archived since the last call."""
+        cdef Tape tape
+        cdef Archive archive = self.chart.archive
+        cdef size_t i
+        tape.loading = False
+        carry_map(&tape, self.chart, self.locator)
+        filed = [(archive.journal[i].landmark.id, (<char*>&archive.journal[i])[:sizeof(Filed)])
+                 for i in range(archive.journal.size())]
+        archive.journal.clear()
+        archive.keeps_journal = True
+        return <bytes>tape.content, filed
+
+    def restore(self, bytes state, filed):
+        cdef Tape tape = Tape(state, True, 0)
+        cdef Filed entry
+        cdef Archive archive
+        cdef bytes content
+        cdef size_t i
+        carry_map(&tape, self.chart, self.locator)
+        at_hand = {self.locator.adrift[i].id for i in range(self.locator.adrift.size())}
+        for i in range(self.chart.landmarks.size()):
+            at_hand.add(self.chart.landmarks[i].id)
+            self.chart.landmarks[i].track = 0  # the tracker starts anew
+        for _, content in filed:
+            if len(content) != sizeof(Filed):
+                raise ValueError("a saved landmark has the wrong size")
+            memcpy(&entry, <const char*>content, sizeof(Filed))
+            for archive in (self.chart.archive, self.locator.adrift_archive):
+                if entry.serial == archive.serial and entry.landmark.id not in at_hand:
+                    archive.file(&entry)
+        self.locator.bundle.reset(&self.motion.camera)
 
     def take_news(self):
         """The reports, merges and events since the last call."""

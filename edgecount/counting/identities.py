@@ -1,7 +1,9 @@
 """The identity rule, as in the COTTON-YOLO paper: every track is an object."""
 
+from collections.abc import Iterable
+
 from edgecount.counting.per_track import Followed, PerTrackCounter
-from edgecount.counting.results import News
+from edgecount.counting.results import CropObject, Memory, News
 
 
 class IdentityCounter(PerTrackCounter):
@@ -15,6 +17,10 @@ class IdentityCounter(PerTrackCounter):
     @property
     def total(self) -> int:
         return self._total
+
+    def restore(self, memory: Memory, objects: Iterable[CropObject]) -> None:
+        super().restore(memory, objects)
+        self._total = sum(1 for _ in objects)
 
     def _see(self, track: Followed, box: list[float], time_s: float, news: News) -> None:
         if track.proven and track.id not in self._counted:

@@ -1,15 +1,20 @@
 """The landmark map, the default rule: count places, not tracks."""
 
 import math
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from edgecount.counting._map import Core
+from edgecount.counting.ids import IdSet
 from edgecount.counting.layers import LayerSettings, far_layer_from
-from edgecount.counting.results import Counts, CropObject, Event, News, Standard
+from edgecount.counting.results import Counts, CropObject, Event, Memory, News, Standard
 from edgecount.types import Detections, Expected, Flow, Tracks
 
+MEMORY_VERSION = 1
+"""Of the bytes that `save` gives. A change to the structs in `_memory.pxd` needs the next, and a migration."""
 _NO_FLOW = Flow(np.zeros(0, np.int64), np.zeros((0, 2)))
 _MESSAGES = {
     "new_stretch": "Lost the place along the row, so a new stretch starts. Crop seen again from here counts again.",
@@ -80,7 +85,7 @@ class MapCounter:
         self._unrest_limit = settings.unrest_limit
         self._voting_score = 0.5 * threshold
         self._layers = None if all_rows else LayerSettings()
-        self._counted: set[int] = set()
+        self._counted = IdSet()
         self._latest: dict[int, CropObject] = {}
         self._far_from = math.inf
         self._unjudged = 0
@@ -108,6 +113,25 @@ class MapCounter:
         self._core.finish()
         return self._take_news(judge_after=0)
 
+    def next_segment(self) -> None:
+        self._core.forget_the_row()
+
+    def save(self) -> Memory:
+        far_from = self._far_from if self._far_from < math.inf else None
+        notes = {"version": MEMORY_VERSION, "far_from": far_from, "said": sorted(self._said)}
+        return Memory(notes, *self._core.save())
+
+    def restore(self, memory: Memory, objects: Iterable[CropObject]) -> None:
+        if memory.notes["version"] != MEMORY_VERSION:
+            raise ValueError("the map was saved by a newer edgecount")
+        self._core.restore(memory.state, memory.filed)
+        self._far_from, self._said = memory.notes["far_from"] or math.inf, set(memory.notes["said"])
+        latest: deque[CropObject] = deque(maxlen=self._layers.window if self._layers else 0)
+        for found in objects:
+            self._counted.put(found.id, found.status == "counted")
+            latest.append(found)
+        self._latest = {found.id: found for found in latest if found.depth and found.stretch == latest[-1].stretch}
+
     def _take_news(self, judge_after: int) -> News:
         reports, merges, events = self._core.take_news()
         news = News(merges=merges, events=[Event(kind, _MESSAGES[kind]) for kind in events])
@@ -117,7 +141,7 @@ class MapCounter:
             report["depth"] = report["depth"] if report["depth"] > 0 else None
             self._enter(CropObject(**report), news)
         for ended, _ in merges:
-            self._counted.discard(ended)
+            self._counted.put(ended, False)
             self._latest.pop(ended, None)
         if self._core.unrest > self._unrest_limit:
             self._say_once("moving_objects", news)
@@ -128,7 +152,7 @@ class MapCounter:
     def _enter(self, found: CropObject, news: News) -> None:
         behind = found.depth is not None and found.depth > self._far_from
         found = found._replace(status="row_behind" if behind else "counted")
-        (self._counted.discard if behind else self._counted.add)(found.id)
+        self._counted.put(found.id, not behind)
         news.objects.append(found)
         if self._layers and found.depth is not None:
             self._unjudged += found.id not in self._latest

@@ -1,10 +1,12 @@
 """The line rule: crossings one way less crossings the other, for a fixed camera and moving objects."""
 
 import math
+from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from edgecount.counting.per_track import Followed, PerTrackCounter
-from edgecount.counting.results import News
+from edgecount.counting.results import CropObject, Memory, News
 from edgecount.errors import EdgecountError
 
 Line = tuple[float, float, float, float]
@@ -14,6 +16,10 @@ HYSTERESIS = 0.25
 """An object has crossed once it is this share of its size past the line, so trembling on it does nothing."""
 SWITCH_RATIO = 1.5
 """With no line given, the other centre line takes over once this many times as much motion crosses it."""
+REMEMBERED = 20_000
+"""Older crossings can no longer be undone, which keeps memory flat."""
+SURE_OF_LINE = 20
+"""A resumed run keeps its line if this many crossed it."""
 
 
 @dataclass(slots=True)
@@ -30,11 +36,12 @@ class _Gate:
     def __init__(self, line: Line) -> None:
         self.line, self.length = line, math.dist(line[:2], line[2:])
         self.passages: dict[int, _Passage] = {}
-        self.crossed: dict[int, Followed] = {}
+        self.crossed: OrderedDict[int, CropObject] = OrderedDict()
+        self.settled = 0
         self.direction = 0
         self.flow_px = 0.0
 
-    def see(self, track: Followed, box: list[float]) -> Followed | None:
+    def see(self, track: Followed, box: list[float], time_s: float) -> CropObject | None:
         """Return the object that this sighting added to `crossed` or took from it."""
         x1, y1, x2, y2 = self.line
         x, y = (box[0] + box[2]) / 2 - x1, (box[1] + box[3]) / 2 - y1
@@ -52,9 +59,17 @@ class _Gate:
         direction, passage.owed = (1 if passage.owed > 0 else -1), 0
         if self.crossed and direction != self.direction:
             # It may have crossed first under an earlier track. The latest crossing is then the likeliest.
-            return self.crossed.pop(track.id, None) or self.crossed.popitem()[1]
-        self.direction, self.crossed[track.id] = direction, track
-        return track
+            undone = self.crossed.pop(track.id, None) or self.crossed.popitem()[1]
+            return undone._replace(time_s=time_s, status="crossed_back")
+        self.direction = direction
+        self.add(track.describe()._replace(time_s=time_s))
+        return self.crossed[track.id]
+
+    def add(self, found: CropObject) -> None:
+        self.crossed[found.id] = found
+        if len(self.crossed) > REMEMBERED:
+            self.crossed.popitem(last=False)
+            self.settled += 1
 
 
 class LineCounter(PerTrackCounter):
@@ -74,27 +89,42 @@ class LineCounter(PerTrackCounter):
 
     @property
     def total(self) -> int:
-        return len(self._gates[0].crossed)
+        return len(self._gates[0].crossed) + self._gates[0].settled
 
     @property
     def line(self) -> Line:
         """The line in use."""
         return self._gates[0].line
 
+    def save(self) -> Memory:
+        gate = self._gates[0]
+        return Memory(super().save().notes | {"line": gate.line, "direction": gate.direction, "flow_px": gate.flow_px})
+
+    def restore(self, memory: Memory, objects: Iterable[CropObject]) -> None:
+        super().restore(memory, objects)
+        self._gates.sort(key=lambda gate: list(gate.line) != list(memory.notes["line"]))
+        gate = self._gates[0]
+        gate.direction, gate.flow_px = memory.notes["direction"], memory.notes["flow_px"]
+        for found in objects:
+            if found.status == "counted":
+                gate.add(found)
+        if self.total >= SURE_OF_LINE:
+            del self._gates[1:]
+
     def _see(self, track: Followed, box: list[float], time_s: float, news: News) -> None:
         gate, spare = self._gates[0], self._gates[-1]
-        changed = gate.see(track, box)
-        if changed:
-            changed.time_s = time_s
-            news.objects.append(changed.describe("counted" if self._is_counted(changed) else "crossed_back"))
-        if spare is gate:
+        if changed := gate.see(track, box, time_s):
+            news.objects.append(changed)
+        if spare is gate or gate.settled or spare.settled:
             return
-        if spare.see(track, box) is track and not self._is_counted(track):
-            track.time_s = time_s
+        spare.see(track, box, time_s)
         if abs(spare.flow_px) > SWITCH_RATIO * abs(gate.flow_px):
             self._gates.reverse()
-            news.objects += [other.describe("crossed_back") for other in gate.crossed.values()]
-            news.objects += [other.describe() for other in spare.crossed.values()]
+            news.objects += [other._replace(status="crossed_back") for other in gate.crossed.values()]
+            news.objects += spare.crossed.values()
+
+    def _describe(self, track: Followed) -> CropObject:
+        return track.describe()._replace(time_s=self._gates[0].crossed[track.id].time_s)
 
     def _is_counted(self, track: Followed) -> bool:
         return track.id in self._gates[0].crossed
@@ -102,4 +132,4 @@ class LineCounter(PerTrackCounter):
     def _forget(self, track: Followed) -> None:
         super()._forget(track)
         for gate in self._gates:
-            del gate.passages[track.id]
+            gate.passages.pop(track.id, None)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from edgecount.types import Detections, Expected, Flags, Flow, Ints, Tracks
 
@@ -76,6 +77,16 @@ class Counts(NamedTuple):
     news: News
 
 
+class Memory(NamedTuple):
+    """What a rule needs, beside the objects that it reported, to carry on in another process."""
+
+    notes: dict[str, Any]
+    """JSON values."""
+    state: bytes = b""
+    filed: Iterable[tuple[int, bytes]] = ()
+    """Landmarks that have left the picture, by id. Each save gives only the new ones."""
+
+
 class Counter(Protocol):
     """A counting rule. For each frame call `predict`, then the tracker, then `update`."""
 
@@ -88,4 +99,16 @@ class Counter(Protocol):
 
     def finish(self) -> News:
         """The last word on the objects still in view."""
+        ...
+
+    def next_segment(self) -> None:
+        """Another row starts."""
+        ...
+
+    def save(self) -> Memory:
+        """Call it once before the first frame too."""
+        ...
+
+    def restore(self, memory: Memory, objects: Iterable[CropObject]) -> None:
+        """Carry on from a save. `objects` are all that stood then, in order of time."""
         ...

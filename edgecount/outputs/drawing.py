@@ -30,23 +30,26 @@ def draw_against_labels(image: Image, found: Detections, labels: Detections, nam
     _banner(image, [(f"Count {len(found)}", _WHITE), ("found", COUNTED), (f"{len(labels)} labelled", _LABELLED)])
 
 
-def draw_caption(image: Image, text: str) -> None:
-    _banner(image, [(text, _WHITE)])
+def draw_caption(image: Image, text: str, size: float = 1.1) -> None:
+    _label(image, text, 0, 0, size, _WHITE, _INK)
 
 
-def draw_step(image: Image, step: Step) -> None:
-    counts = step.counts
-    for box, index, counted, again in zip(
-        step.tracks.detections.boxes.tolist(), counts.ids, counts.counted, counts.recognised, strict=True
-    ):
+def draw_objects(image: Image, step: Step) -> None:
+    """On the frame's picture, at any size."""
+    counts, boxes = step.counts, step.tracks.detections.boxes * (image.shape[1] / step.frame.size.width)
+    for box, index, counted, again in zip(boxes.tolist(), counts.ids, counts.counted, counts.recognised, strict=True):
         if counted:
             _box(image, box, RECOGNISED if again else COUNTED, str(index))
         else:
             _box(image, box, WAITING, "")
+
+
+def draw_step(image: Image, step: Step) -> None:
+    draw_objects(image, step)
     _banner(
         image,
         [
-            (f"Count {counts.total}", _WHITE),
+            (f"Count {step.counts.total}", _WHITE),
             ("counted", COUNTED),
             ("recognised again", RECOGNISED),
             ("not counted", WAITING),

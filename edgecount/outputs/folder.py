@@ -1,40 +1,69 @@
 """Choosing the folder that a run writes to."""
 
+import fcntl
 import os
 from pathlib import Path
 
 from edgecount.errors import EdgecountError
-from edgecount.outputs.report import DERIVED_FILES, RECORD_NAME
+from edgecount.outputs.report import DERIVED_FILES
+from edgecount.outputs.schema import RECORD_NAME
+from edgecount.sources.kept import RECORDING_NAME
 
 VIDEO_NAME = "annotated.mp4"
 DEFAULT_PARENT = Path("runs")
 
 
+def last_folder() -> Path | None:
+    """The highest of runs/001, runs/002 and so on."""
+    numbered = [path for path in DEFAULT_PARENT.glob("*") if path.name.isdecimal()]
+    return max(numbered, key=lambda path: int(path.name), default=None)
+
+
 def next_folder() -> Path:
-    """The first of runs/001, runs/002 and so on after those in use."""
-    used = max((int(path.name) for path in DEFAULT_PARENT.glob("*") if path.name.isdecimal()), default=0)
-    return DEFAULT_PARENT / f"{used + 1:03d}"
+    last = last_folder()
+    return DEFAULT_PARENT / f"{int(last.name) + 1 if last else 1:03d}"
 
 
 def refuse_if_used(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise EdgecountError(f"{folder} is a file. Give --out a folder.")
-    for name in (RECORD_NAME, f"{RECORD_NAME}-wal", VIDEO_NAME, *DERIVED_FILES):
+    for name in (RECORD_NAME, f"{RECORD_NAME}-wal", VIDEO_NAME, f"{RECORDING_NAME}/000001.mkv", *DERIVED_FILES):
         if os.path.lexists(folder / name):
             raise EdgecountError(
-                f"{folder} holds an earlier run ({name}), which is never overwritten. Choose another --out."
+                f"{folder} holds an earlier run ({name}), which is never overwritten. "
+                "Choose another --out, or carry it on with --resume."
             )
 
 
-def claim(folder: Path | None) -> Path:
-    """Make the folder, by default the next under runs/, with an empty record in it. No other run can then take it."""
+class Claim:
+    """Keeps every other run out of a folder, until it is closed or the process dies."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._descriptor = folder, os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise EdgecountError(f"Another run is writing to {folder}. Stop it, or choose another --out.") from None
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def claim_new(folder: Path | None) -> Claim:
+    """Make the folder, by default the next under runs/."""
     while True:
         chosen = folder or next_folder()
-        if folder:
-            refuse_if_used(folder)
-        chosen.mkdir(parents=True, exist_ok=True)
         try:
-            (chosen / RECORD_NAME).touch(exist_ok=False)
+            chosen.mkdir(parents=True, exist_ok=folder is not None)
         except FileExistsError:
+            if folder or not chosen.parent.is_dir():
+                raise
             continue
-        return chosen
+        claim = Claim(chosen)
+        try:
+            refuse_if_used(chosen)
+        except EdgecountError:
+            claim.close()
+            raise
+        return claim

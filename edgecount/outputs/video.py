@@ -12,18 +12,21 @@ from edgecount.outputs.output import Step
 from edgecount.types import Image, Size
 
 TIME_BASE = Fraction(1, 90_000)
+# In fragments, so that what was written before a power cut still plays.
+MP4_OPTIONS = {"movflags": "frag_keyframe+empty_moov+delay_moov"}
+MATROSKA_OPTIONS = {"cluster_time_limit": "500", "flush_packets": "1"}
 
 
 class VideoWriter:
-    def __init__(self, path: Path, size: Size, fps: float, *, preset: str = "ultrafast", quality: int = 23) -> None:
-        """`preset` and `quality` are x264's preset and CRF."""
-        # In fragments, so that what was written before a power cut still plays.
-        self._container = av.open(
-            str(path.absolute()), "w", options={"movflags": "frag_keyframe+empty_moov+delay_moov"}
-        )
-        self._stream = self._container.add_stream(
-            "libx264", Fraction(fps).limit_denominator(1001), {"preset": preset, "crf": str(quality), "g": "60"}
-        )
+    def __init__(
+        self, path: Path, size: Size, fps: float, *, preset: str = "ultrafast", quality: int = 23, live: bool = False
+    ) -> None:
+        """`preset` and `quality` are x264's preset and CRF. A `live` one is Matroska, and holds no frame back."""
+        self._container = av.open(str(path.absolute()), "w", options=MATROSKA_OPTIONS if live else MP4_OPTIONS)
+        settings = {"preset": preset, "crf": str(quality), "g": "60"}
+        settings |= {"tune": "zerolatency", "threads": "1"} if live else {}
+        self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), settings)
+        self.bytes = self.frames = 0
         self._stream.width, self._stream.height = (side + side % 2 for side in size)  # 4:2:0 needs even sides
         self._stream.pix_fmt = "yuv420p"
         self._stream.codec_context.time_base = TIME_BASE
@@ -34,7 +37,9 @@ class VideoWriter:
         frame = self._reformatter.reformat(frame, self._stream.width, self._stream.height, "yuv420p")
         self._last_tick = max(self._last_tick + 1, round(time_s / TIME_BASE))
         frame.pts, frame.time_base = self._last_tick, TIME_BASE
-        self._container.mux(self._stream.encode(frame))
+        packets = self._stream.encode(frame)
+        self.bytes, self.frames = self.bytes + sum(packet.size for packet in packets), self.frames + 1
+        self._container.mux(packets)
 
     def close(self) -> None:
         try:
@@ -51,7 +56,11 @@ class AnnotatedVideo:
     def write(self, step: Step) -> None:
         image = step.frame.full_image
         if image is not None:
+            image = image.copy()  # the recorder may hold it too
             if self._line:
                 draw_line(image, self._line())
             draw_step(image, step)
             self._writer.add(image, step.frame.time_s)
+
+    def close(self) -> None:
+        self._writer.close()

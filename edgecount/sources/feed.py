@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from edgecount.types import Frame
 
@@ -14,11 +14,20 @@ POLL_S = 0.1
 class Feed:
     """From a live source it gives the newest frame, and drops any that went stale. From a file it gives them all."""
 
-    def __init__(self, frames: Iterator[Frame], *, live: bool, stop: threading.Event) -> None:
-        self._frames, self._live, self._stop = frames, live, stop
+    def __init__(
+        self,
+        frames: Iterator[Frame],
+        *,
+        live: bool,
+        stop: threading.Event,
+        ended: threading.Event | None = None,
+        on_idle: Callable[[], None] = lambda: None,
+    ) -> None:
+        """It sets `ended` once no more frames are wanted. While none comes, the reader's thread calls `on_idle`."""
+        self._frames, self._live, self._stop, self._on_idle = frames, live, stop, on_idle
         self._waiting: deque[Frame] = deque(maxlen=1)
         self._changed = threading.Condition()
-        self._ended = False
+        self._ended = ended or threading.Event()
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._read, name="edgecount-source", daemon=True)
 
@@ -33,13 +42,15 @@ class Feed:
     def __iter__(self) -> Iterator[Frame]:
         while not self._stop.is_set():
             with self._changed:
-                if not self._changed.wait_for(lambda: self._waiting or self._ended, POLL_S):
-                    continue
-                if not self._waiting:
-                    break
-                frame = self._waiting.pop()
+                ready = self._changed.wait_for(lambda: self._waiting or self._ended.is_set(), POLL_S)
+                frame = self._waiting.pop() if self._waiting else None
                 self._changed.notify()
-            yield frame
+            if frame:
+                yield frame
+            elif ready:
+                break
+            else:
+                self._on_idle()
         if self._error:
             raise self._error
 
@@ -50,8 +61,8 @@ class Feed:
                     self._waiting.append(frame)
                     self._changed.notify()
                     # The next frame is decoded once this one is taken. Any sooner, and it would only wait.
-                    self._changed.wait_for(lambda: self._live or not self._waiting or self._ended)
-                    if self._ended:
+                    self._changed.wait_for(lambda: self._live or not self._waiting or self._ended.is_set())
+                    if self._ended.is_set():
                         return
         except Exception as error:
             self._error = error
@@ -60,5 +71,5 @@ class Feed:
 
     def _end(self) -> None:
         with self._changed:
-            self._ended = True
+            self._ended.set()
             self._changed.notify_all()

@@ -19,9 +19,11 @@ from pathlib import Path
 import av
 
 from edgecount.errors import EdgecountError
+from edgecount.options import RunOptions
+from edgecount.sources import live
 from edgecount.sources.camera import WANTED_FPS, WANTED_SIZE
-from edgecount.sources.source import skip_stale
-from edgecount.sources.video import DecodedSource, VideoSource
+from edgecount.sources.stream import StreamSource
+from edgecount.sources.video import VideoSource
 from edgecount.types import Frame
 
 LAUNCHER = "gst-launch-1.0"
@@ -32,19 +34,24 @@ TO_SOCKET = (
     "! videoconvert ! videoscale add-borders=false ! video/x-raw,format=I420,width=[8,32768,8],height=[2,32768,2],"
     "colorimetry={{bt709,bt601}} ! matroskamux streamable=true ! fdsink sync=false fd={}"
 )
-STALL_S = 10.0
+START_S = 10.0
 STOP_S = 3.0
 
 
-def open_csi(sensor: int) -> DecodedSource:
+def open_csi(sensor: int, options: RunOptions) -> StreamSource:
     """Through Argus, whose image processor does the demosaicing and the exposure."""
-    mode = f"video/x-raw(memory:NVMM),width={WANTED_SIZE.width},height={WANTED_SIZE.height},framerate={WANTED_FPS}/1"
-    pipeline = f"nvarguscamerasrc sensor-id={sensor} ! {mode} ! {FROM_JETSON_MEMORY}"
+    (width, height), fps = options.size or WANTED_SIZE, round(options.fps or WANTED_FPS)
+    camera = ["nvarguscamerasrc", f"sensor-id={sensor}"]
+    if options.exposure is not None:
+        camera.append("exposuretimerange={0} {0}".format(round(options.exposure * 1e6)))
+    if options.gain is not None:
+        camera.append(f"gainrange={options.gain:g} {options.gain:g}")
+    rest = f"! video/x-raw(memory:NVMM),width={width},height={height},framerate={fps}/1 ! {FROM_JETSON_MEMORY}"
     fix = "It needs a Jetson. There, check the cable, and run: sudo systemctl restart nvargus-daemon"
-    return GStreamerSource(f"CSI camera {sensor}", pipeline.split(), fix)
+    return GStreamerSource(f"CSI camera {sensor}", [*camera, *rest.split()], fix)
 
 
-def open_pipeline(pipeline: str) -> DecodedSource:
+def open_pipeline(pipeline: str) -> StreamSource:
     """Its text is kept out of messages and the record, since it may hold a password."""
     fix = "Give a pipeline that ends in raw video, with no sink, as in gst:v4l2src"
     try:
@@ -54,7 +61,7 @@ def open_pipeline(pipeline: str) -> DecodedSource:
     return GStreamerSource("GStreamer pipeline", elements, fix)
 
 
-def decode_on_jetson(path: str | Path, *, realtime: bool) -> DecodedSource:
+def decode_on_jetson(path: str | Path, *, realtime: bool) -> StreamSource:
     with closing(VideoSource(path)) as described, Path(path).open("rb") as file:
         # By its descriptor, so that nothing in the file's name is read as pipeline syntax.
         pipeline = f"filesrc location=/dev/fd/{file.fileno()} ! parsebin ! nvv4l2decoder ! {FROM_JETSON_MEMORY}"
@@ -65,7 +72,7 @@ def decode_on_jetson(path: str | Path, *, realtime: bool) -> DecodedSource:
     return source
 
 
-class GStreamerSource(DecodedSource):
+class GStreamerSource(StreamSource):
     def __init__(
         self, name: str, elements: Sequence[str], fix: str, *, realtime: bool = False, files: Sequence[int] = ()
     ) -> None:
@@ -78,17 +85,23 @@ class GStreamerSource(DecodedSource):
             self._process.stop()
             raise EdgecountError(f"{name} gives no picture: {self._process.failure or 'it ended'}. {fix}") from None
         self._is_camera = self._process.is_live()
+        self._is_endless = self._is_camera and not any("num-buffers" in element for element in elements)
         self.live |= self._is_camera
+        if self._is_camera:
+            self._process.give_up_after(live.STALL_S)
+
+    def is_camera(self) -> bool:
+        return self._is_camera
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
-        if self._is_camera:
-            skip_stale(lambda: next(self.decoded, None) is not None, self.fps)
         number = 0
         for frame in super().frames(longest_side, full=full):
             number = frame.number
             yield frame
         self._process.stop()
-        if self._process.failure or number < 0.98 * (self.frame_count or 0):
+        if self._is_camera and (self._process.failure or self._is_endless):
+            self.problems.append(f"{self.name} stopped: {self._process.failure or 'it ended'}.")
+        elif self._process.failure or number < 0.98 * (self.frame_count or 0):
             cause = self._process.failure or "it is cut off"
             self.problems.append(f"{self.name} stopped after {number} frames: {cause}. The count covers those.")
 
@@ -106,7 +119,7 @@ class _Pipeline:
         self.failure, self._ended = "", False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._socket, theirs = socket.socketpair()  # not standard output, where Argus prints
-        self._socket.settimeout(STALL_S)
+        self.give_up_after(START_S)
         with theirs:
             self._process = subprocess.Popen(
                 [LAUNCHER, "--no-position", *elements, *TO_SOCKET.format(theirs.fileno()).split()],
@@ -122,9 +135,12 @@ class _Pipeline:
         try:
             received = b"" if self._ended else self._socket.recv(size)
         except TimeoutError:
-            self.failure, received = f"nothing came for {STALL_S:g} s", b""
+            self.failure, received = f"nothing came for {self._socket.gettimeout():g} s", b""
         self._ended = not received
         return received
+
+    def give_up_after(self, stall_s: float) -> None:
+        self._socket.settimeout(stall_s)
 
     def is_live(self) -> bool:
         return "Pipeline is live" in self._messages()

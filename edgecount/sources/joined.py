@@ -12,6 +12,8 @@ from edgecount.types import Frame
 
 
 class JoinedSource:
+    coded = False
+
     def __init__(self, paths: Sequence[str | Path], open_part: Callable[[str | Path], Source]) -> None:
         """In the order given, unless that is a shell's, which puts part10 before part2."""
         names = list(map(str, paths))
@@ -43,7 +45,7 @@ class JoinedSource:
             with closing(self._open(path)) as part:
                 for frame in part.frames(longest_side, full=full):
                     number, time_s = before + frame.number, start_s + frame.time_s
-                    yield replace(frame, number=number, time_s=time_s)
+                    yield replace(frame, number=number, time_s=time_s, coded=None)
                 self.problems += part.problems
 
     def close(self) -> None:

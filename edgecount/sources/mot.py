@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from edgecount.errors import EdgecountError
-from edgecount.types import Detections, Floats, Frame, Ints
+from edgecount.types import Detections, Floats, Ints
 
 MAX_FILE_BYTES = 2 << 30
 MAX_FRAMES = 10_000_000
@@ -52,8 +52,8 @@ class MotFile:
     def names(self) -> tuple[str, ...]:
         return tuple(map(str, range(self.rows.classes.max() + 1))) if self.has_classes else ("object",)
 
-    def detect(self, frame: Frame) -> Detections:
-        return self.rows[slice(*np.searchsorted(self.frames, (frame.number, frame.number + 1)))]
+    def detect(self, frame: int) -> Detections:
+        return self.rows[slice(*np.searchsorted(self.frames, (frame, frame + 1)))]
 
 
 def _read_table(path: Path) -> tuple[Floats, list[int]]:

@@ -21,6 +21,8 @@ Picture = tuple[float, Callable[[], Image]]
 class PictureSource:
     """A picture that cannot be read, or has another size, is named and counts as dropped."""
 
+    coded = False
+
     def __init__(self, name: str, pictures: Iterator[Picture], count: int, fps: float, *, realtime: bool) -> None:
         self.name, self.fps, self.live = name, fps, realtime
         self.frame_count: int | None = count

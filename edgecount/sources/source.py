@@ -1,12 +1,12 @@
 """What every source of frames offers."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Protocol
 
+from edgecount.detection.processing import resize
 from edgecount.types import Frame, Size
-
-MAX_QUEUED_FRAMES = 16
 
 
 class Source(Protocol):
@@ -16,6 +16,8 @@ class Source(Protocol):
     frame_count: int | None
     live: bool
     """Frames come whether or not they are taken."""
+    coded: bool
+    """Its frames carry their compressed form, which can be recorded as it is."""
     problems: list[str]
     """What went wrong while reading, in words for the user."""
 
@@ -26,12 +28,12 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-def skip_stale(grab: Callable[[], bool], fps: float) -> None:
-    """A camera has queued frames while the model was loading. Those come at once, and are stale."""
-    for _ in range(MAX_QUEUED_FRAMES):
-        asked_s = time.monotonic()
-        if not grab() or time.monotonic() - asked_s > 0.25 / fps:
-            break
+def refit(frame: Frame, size: Size, longest_side: int) -> Frame:
+    """A camera may come back at another size of the same shape."""
+    if frame.size == size or frame.image is None:
+        return frame
+    whole = None if frame.full_image is None else resize(frame.full_image, size)
+    return replace(frame, size=size, image=resize(frame.image, size.fit(longest_side)), full_image=whole)
 
 
 class Pace:
@@ -60,6 +62,8 @@ class Pace:
 
 class BlankSource:
     """Frames with no picture, for counting from a file of boxes alone."""
+
+    coded = False
 
     def __init__(self, size: Size, fps: float, frame_count: int, *, realtime: bool = False) -> None:
         self.name, self.size, self.fps, self.live = "", size, fps, realtime

@@ -1,9 +1,11 @@
 """Video files, through PyAV."""
 
+import io
 import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -12,14 +14,30 @@ from av.video.reformatter import VideoReformatter
 from edgecount.errors import EdgecountError
 from edgecount.sources.photos import PHOTO_SUFFIXES
 from edgecount.sources.source import Pace
-from edgecount.types import Frame, Image, Size
+from edgecount.types import Coded, Frame, Image, Size
 
 MAX_SOUND_OVERRUN_S = 0.5
 """A whole file's sound may outlast its picture by this much."""
+RECORDED_AS_THEY_COME = ("h264", "hevc", "mjpeg")
+MAX_HELD_PACKETS = 1000
+
+
+def to_picture(reformatter: VideoReformatter, frame: av.VideoFrame, size: Size, quarter_turns: int = 0) -> Image:
+    """Scaling and colour conversion are one pass over the decoder's planes."""
+    width, height = size[::-1] if quarter_turns % 2 else size
+    scaled = reformatter.reformat(frame, width, height, "bgr24", interpolation="AREA", threads=1)
+    return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), quarter_turns))
+
+
+def blank_container() -> av.container.OutputContainer:
+    """To hold the description of a stream, which then outlives its connection."""
+    return av.open(io.BytesIO(), "w", "matroska")
 
 
 class DecodedSource:
     """The video stream of an open container."""
+
+    threading = "AUTO"
 
     def __init__(
         self, name: str, container: av.container.InputContainer, unreadable: EdgecountError, *, realtime: bool
@@ -31,57 +49,91 @@ class DecodedSource:
         if not isinstance(stream, av.VideoStream) or self._container.format.name == "tty" or not stream.codec_context:
             container.close()
             raise unreadable
-        stream.thread_type = "AUTO"
+        stream.thread_type = self.threading
         self.fps = float(stream.average_rate or stream.guessed_rate or 30)
         self.frame_count: int | None = stream.frames or None
+        self._packets: list[av.Packet[Any]] = []
+        self._number = 0
         decoded = self._decode(stream)
         first = next(decoded, None)
         if first is None:
             container.close()
             raise unreadable
         self.decoded = itertools.chain([first], decoded)
+        self.start_s = first.time or 0.0
         self.quarter_turns = round(first.rotation / 90) % 4
-        self.size = self._turned(Size(first.width, first.height))
+        self.size = Size(first.height, first.width) if self.quarter_turns % 2 else Size(first.width, first.height)
+        self.coded = stream.codec_context.name in RECORDED_AS_THEY_COME and not (
+            self.quarter_turns or _lacks_timestamps(container)
+        )
+        self._template = blank_container().add_stream_from_template(stream, opaque=True) if self.coded else None
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
         small, scaler, converter = self.size.fit(longest_side), VideoReformatter(), VideoReformatter()
-        pace = Pace(self.fps, realtime=self._realtime)
-        start_s, time_s = None, -1 / self.fps
-        for number, frame in enumerate(self.decoded, 1):
+        self._pace = Pace(self.fps, realtime=self._realtime)
+        start_s, stamp_s = None, -1 / self.fps
+        for frame in self.decoded:
+            self._number += 1
             if frame.pts is None:  # a raw stream has no timestamps
-                time_s += 1 / self.fps
+                stamp_s += 1 / self.fps
             else:
-                start_s = frame.time if start_s is None else start_s
-                time_s = frame.time - start_s
-            if (arrival_s := pace.wait(time_s)) is not None:
-                image = self._picture(scaler, frame, small)
-                full_image = self._picture(converter, frame, self.size) if full else None
-                yield Frame(number, time_s, arrival_s, self.size, image, full_image)
+                start_s = frame.time - stamp_s - 1 / self.fps if start_s is None else start_s
+                stamp_s = frame.time - start_s
+            if times_s := self._timed(stamp_s):
+                packets, self._packets = self._packets, []
+                yield Frame(
+                    self._number,
+                    *times_s,
+                    self.size,
+                    to_picture(scaler, frame, small, self.quarter_turns),
+                    to_picture(converter, frame, self.size, self.quarter_turns) if full else None,
+                    Coded(self._template, packets, stamp_s + (start_s or 0)) if self._template else None,
+                )
 
     def close(self) -> None:
         self._container.close()
 
+    def _timed(self, stamp_s: float) -> tuple[float, float] | None:
+        """A frame's time and arrival, or None to drop it."""
+        arrival_s = self._pace.wait(stamp_s)
+        return None if arrival_s is None else (stamp_s, arrival_s)
+
+    def _demux(self, stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
+        return self._container.demux(stream)
+
+    def _hold(self, packet: "av.Packet[Any]") -> None:
+        """For the next frame to carry to the recorder."""
+        if len(self._packets) >= MAX_HELD_PACKETS:
+            self._packets = []
+        if packet.size and packet.stream.codec_context.name in RECORDED_AS_THEY_COME:
+            self._packets.append(packet)
+
+    def _pass_over(self, packet: "av.Packet[Any]") -> None:
+        self._hold(packet)
+        self._number += 1
+
     def _decode(self, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        packets = damaged = 0
-        times_s = (math.inf, -math.inf)
+        packets, last_s, damaged = 0, -math.inf, False
         try:
-            for packet in self._container.demux(stream):
+            for packet in self._demux(stream):
                 packets += packet.size > 0
                 if packet.pts is not None:
-                    time_s = float(packet.pts * packet.time_base)
-                    times_s = min(times_s[0], time_s), max(times_s[1], time_s)
+                    last_s = max(last_s, packet.pts * float(packet.time_base))
+                self._hold(packet)
                 try:
                     yield from packet.decode()
                 except av.InvalidDataError:
-                    damaged += 1
+                    damaged = True
         except av.FFmpegError:
-            damaged += 1
+            damaged = True
+        self._judge_ending(stream, packets, last_s, damaged)
+
+    def _judge_ending(self, stream: av.VideoStream, packets: int, last_s: float, damaged: bool) -> None:
         # Matroska states its length but not its frames.
         stated_s = (self._container.duration or 0) / av.time_base if "matroska" in self._container.format.name else 0
-        read_s = times_s[1] - times_s[0]
-        if 0 <= read_s < 0.95 * stated_s - MAX_SOUND_OVERRUN_S:
+        if 0 <= last_s < 0.95 * stated_s - MAX_SOUND_OVERRUN_S:
             self.problems.append(
-                f"{self.name} is cut off after {read_s:.1f} of {stated_s:.1f} s. The count covers those."
+                f"{self.name} is cut off after {last_s:.1f} of {stated_s:.1f} s. The count covers those."
             )
         elif packets < 0.98 * stream.frames:
             self.problems.append(
@@ -90,20 +142,12 @@ class DecodedSource:
         elif damaged:
             self.problems.append(f"{self.name} is damaged. The count covers the frames that could be read.")
 
-    def _turned(self, size: Size) -> Size:
-        return Size(size.height, size.width) if self.quarter_turns % 2 else size
-
-    def _picture(self, reformatter: VideoReformatter, frame: av.VideoFrame, size: Size) -> Image:
-        """Scaling and colour conversion are one pass over the decoder's planes."""
-        scaled = reformatter.reformat(frame, *self._turned(size), "bgr24", interpolation="AREA", threads=1)
-        return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), self.quarter_turns))
-
 
 class VideoSource(DecodedSource):
     def __init__(self, path: str | Path, *, realtime: bool = False, fps: float | None = None) -> None:
         """`fps` is for a raw stream, which has no timestamps."""
         if "://" in str(path):  # not echoed, since a URL may hold a password
-            raise EdgecountError("A stream is read through GStreamer. Write it as: 'gst:uridecodebin uri=...'")
+            raise EdgecountError("A stream other than RTSP is read through GStreamer, as 'gst:uridecodebin uri=...'")
         path = Path(path)
         if not path.exists():
             raise EdgecountError(f"{path} does not exist. Check the path, or use --camera N for a camera.")
@@ -117,9 +161,13 @@ class VideoSource(DecodedSource):
         except av.FFmpegError:
             raise unreadable from None
         super().__init__(str(path), container, unreadable, realtime=realtime)
-        if av.format.Flags.no_timestamps in av.format.Flags(container.format.flags):
+        if _lacks_timestamps(container):
             # The container's rate is then a guess, but the encoder may have stated its own.
             self.fps = fps or float(container.streams.video[0].codec_context.framerate or self.fps)
         elif fps:
             container.close()
             raise EdgecountError(f"{path} has its own timestamps. --fps is for raw streams and folders of frames.")
+
+
+def _lacks_timestamps(container: av.container.InputContainer) -> bool:
+    return av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)

@@ -1,0 +1,151 @@
+"""Noticing pictures in which crop would be missed."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgecount.counting.results import Event
+from edgecount.detection.processing import resize
+from edgecount.outputs.output import Step
+from edgecount.outputs.schema import Mark
+from edgecount.types import Image, Size
+
+MARKS = {
+    "dark": "The picture is dark. Uncover the lens, or add light or exposure.",
+    "overexposed": "The picture is burnt out. Shorten the exposure, or shade the lens.",
+    "covered": "The lens seems covered. Clear it.",
+    "blurred": "The picture is blurred. Clean or focus the lens, shorten the exposure, or slow down.",
+    "frozen": "The picture is frozen. Check the camera.",
+    "too_fast": "The travel is too fast for the frame rate. Slow down.",
+    "gap": "No frames came. Crop that was passed then is not counted.",
+}
+
+
+@dataclass(frozen=True)
+class HealthSettings:
+    look_every_s: float = 0.1
+    dark_level: float = 75
+    """The brightest cell is darker than this, of 255."""
+    burnt_share: float = 0.5
+    """Of the picture is white. A bright sky fills less."""
+    flat_detail: float = 7
+    """A cell has no detail if its grey levels span less than this over a dozen pixels, on average."""
+    covered_share: float = 0.7
+    """Of the cells have none."""
+    sharpness: float = 0.38
+    """Differences between neighbours, over those three pixels apart. It is a third where no fine detail is left."""
+    frozen_change: float = 0.005
+    """The mean change in a pixel. A sensor's noise is far more."""
+    fast_step: float = 0.07
+    """Of the picture's longer side, in one frame."""
+    lost_share: float = 0.75
+    """Of the flow's corners, in one frame. Far too fast a picture cannot be followed at all."""
+    gap_s: float = 0.5
+    gap_frames: float = 3
+    start_s: float = 0.25
+    frozen_s: float = 1.0
+    end_s: float = 0.5
+    """How long a fault must last to start a spell, and be gone to end it."""
+
+
+SIDE_PX = 512
+CELL_PX = 32
+FLOW_CORNERS = 12
+
+
+class Watch:
+    """Keeps a spell for each kind of fault."""
+
+    def __init__(self, fps: float, *, moves: bool = True, settings: HealthSettings = HealthSettings()) -> None:
+        """A camera that never `moves` may well look at a bare belt."""
+        self._moves = moves
+        self._settings, self.gap_s = settings, max(settings.gap_s, settings.gap_frames / fps)
+        self._suspected: dict[str, Mark] = {}
+        self.spells: dict[str, Mark] = {}
+        self._ended: list[Mark] = []
+        self._last: tuple[int, float] | None = None
+        self._before: Step | None = None
+        self._grey: Image | None = None
+        self._looked_s = -np.inf
+
+    def follow(self, frame: int, time_s: float) -> None:
+        """Carry on from an earlier sitting's last frame."""
+        self._last = frame, time_s
+
+    def see(self, step: Step) -> list[Event]:
+        frame, before, self._before = step.frame, self._before, step
+        events = self.wait(frame.time_s)
+        if gap := self.spells.pop("gap", None):
+            self._ended.append(gap._replace(last_frame=frame.number))
+            events.append(Event("recovered", f"Frames come again, after a gap of {gap.end_s - gap.start_s:.1f} s."))
+        self._last = frame.number, frame.time_s
+        if 0 <= frame.time_s - self._looked_s < 0.99 * self._settings.look_every_s:
+            return events
+        self._looked_s = frame.time_s
+        fault = None if frame.image is None else self._judge_picture(frame.image)
+        faults = {fault} if fault else set()
+        if self._moves and before and not gap and fault in (None, "blurred") and self._is_too_fast(before, step):
+            faults.add("too_fast")
+        return events + self._update(faults, frame.number, frame.time_s)
+
+    def wait(self, time_s: float) -> list[Event]:
+        """No frame has come up to this time."""
+        if not self._last or not time_s - self._last[1] > self.gap_s:
+            return []
+        (frame, last_s), is_new = self._last, "gap" not in self.spells
+        self.spells["gap"] = Mark("gap", frame, frame, last_s, time_s)
+        return [Event("gap", MARKS["gap"])] if is_new else []
+
+    def take_marks(self) -> list[Mark]:
+        """Those that ended since the last call, and those that go on."""
+        ended, self._ended = self._ended, []
+        return [*ended, *self.spells.values()]
+
+    def _update(self, faults: set[str], frame: int, time_s: float) -> list[Event]:
+        events, settings = [], self._settings
+        self._suspected = {kind: self._suspected.get(kind, Mark(kind, frame, frame, time_s, time_s)) for kind in faults}
+        for kind, mark in self._suspected.items():
+            if kind not in self.spells:
+                if time_s - mark.start_s < (settings.frozen_s if kind == "frozen" else settings.start_s):
+                    continue
+                events.append(Event(kind, MARKS[kind]))
+            self.spells[kind] = self.spells.get(kind, mark)._replace(last_frame=frame, end_s=time_s)
+        for kind in [kind for kind, mark in self.spells.items() if time_s - mark.end_s > settings.end_s]:
+            self._ended.append(self.spells.pop(kind))
+            events.append(Event("recovered", f"No longer {kind.replace('_', ' ')}."))
+        return events
+
+    def _judge_picture(self, image: Image) -> str | None:
+        settings, before = self._settings, self._grey
+        self._grey = grey = resize(cv2.extractChannel(image, 1), Size.of(image).fit(min(SIDE_PX, max(image.shape))))
+        if min(grey.shape) < CELL_PX:
+            return None
+        cells = grey.shape[1] // CELL_PX, grey.shape[0] // CELL_PX
+        coarse = resize(grey, Size(8 * cells[0], 8 * cells[1]))  # which leaves out most of the sensor's noise
+        if cv2.resize(coarse, cells, interpolation=cv2.INTER_AREA).max() < settings.dark_level:
+            return "dark"
+        if np.count_nonzero(coarse >= 250) > settings.burnt_share * coarse.size:
+            return "overexposed"
+        edges = cv2.morphologyEx(coarse, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        flat = cv2.resize(edges, cells, interpolation=cv2.INTER_AREA) < settings.flat_detail
+        if self._moves and np.count_nonzero(flat) > settings.covered_share * flat.size:
+            return "covered"
+        if before is not None and cv2.norm(before, grey, cv2.NORM_L1) < settings.frozen_change * grey.size:
+            return "frozen"
+        # Motion blurs one direction only, so each is judged alone.
+        for lines in (grey[::4], cv2.transpose(grey)[::4]):
+            near, far = (cv2.norm(lines[:, apart:], lines[:, :-apart]) for apart in (1, 3))
+            if near < settings.sharpness * far:
+                return "blurred"
+        return None
+
+    def _is_too_fast(self, before: Step, step: Step) -> bool:
+        if before.flow and step.flow and len(before.flow.ids) >= FLOW_CORNERS:
+            _, then, now = np.intersect1d(before.flow.ids, step.flow.ids, True, True)
+            if len(now) < (1 - self._settings.lost_share) * len(before.flow.ids):
+                return True
+            moves = np.hypot(*(step.flow.points[now] - before.flow.points[then]).T)
+            return bool(np.sort(moves)[len(moves) // 2] > self._settings.fast_step * max(step.frame.size))
+        distances = before.counts.distance or 0, step.counts.distance or 0
+        return abs(distances[1] - distances[0]) > self._settings.fast_step
