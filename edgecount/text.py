@@ -17,4 +17,4 @@ def without_secrets(url: str) -> str:
     before, _, place = rest.rpartition("@")
     if re.search(r"[/?#]", before):  # a password may lie on either side of the @
         place = "..."
-    return f"{scheme}://" + re.sub(r"(/[^/]*[=&;%:].*|[?#].*)", "", place, flags=re.DOTALL)
+    return f"{scheme}://" + re.sub(r"(/[^/?#]*[=&;%:].*|[?#].*)", "", place, flags=re.DOTALL)

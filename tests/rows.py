@@ -1,6 +1,7 @@
 """Rows of boxes with known identities, written from the pinhole equations and apart from the simulator."""
 
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -64,3 +65,13 @@ class Result:
         for ended, _ in news.merges:
             self.objects.pop(ended, None)
         self.events += [event.kind for event in news.events]
+
+
+def write_boxes(path, points, places, seed=None):
+    """A MOT file of the drive. The upper and lower boxes have different classes."""
+    rng = None if seed is None else np.random.default_rng(seed)
+    with Path(path).open("w") as file:
+        for number, place in enumerate(places, 1):
+            for x1, y1, x2, y2 in see(points, place, rng).boxes:
+                print(number, -1, x1, y1, x2 - x1, y2 - y1, 0.9, int(y1 > 360), -1, -1, sep=",", file=file)
+        print(len(places), -1, 0, 0, 0, 0, 0, 1, -1, -1, sep=",", file=file)  # an empty box marks the last frame

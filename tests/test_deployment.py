@@ -1,8 +1,6 @@
 """What runs on a robot. These need no PyTorch, and also run on JetPack 6's Python and packages."""
 
 import itertools
-import os
-import shutil
 import stat
 import subprocess
 import sys
@@ -10,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from servers import needs
 from test_sources import encode
 
 import edgecount
@@ -19,9 +18,7 @@ from edgecount.engine import machine
 from edgecount.sources import gstreamer
 from edgecount.sources.opening import open_source
 
-needs_gstreamer = pytest.mark.skipif(
-    not shutil.which(gstreamer.LAUNCHER) and "EDGECOUNT_CI" not in os.environ, reason="GStreamer is not installed"
-)
+needs_gstreamer = needs(gstreamer.LAUNCHER)
 
 
 @pytest.mark.parametrize("model", ["cotton", "cotton-dcn"])

@@ -14,7 +14,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from rows import plant_row, route, see
+from rows import plant_row, route, write_boxes
 
 from edgecount import Detections, Record
 from edgecount.counting.results import Counts, CropObject, Memory, News
@@ -27,13 +27,8 @@ BOXES = ("--detections", "det.txt", "--size", "1280x720", "--fps", 30)
 
 
 @pytest.fixture
-def boxes(tmp_path):
-    points = plant_row(40)
-    with (tmp_path / "det.txt").open("w") as file:
-        for number, place in enumerate(route(0, 3.8), 1):
-            for x1, y1, x2, y2 in see(points, place).boxes:
-                print(number, -1, x1, y1, x2 - x1, y2 - y1, 0.9, int(y1 > 360), -1, -1, sep=",", file=file)
-    return points
+def boxes():
+    write_boxes("det.txt", plant_row(40), route(0, 3.8))
 
 
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"] if os.uname().machine == "x86_64" else ["onnxruntime"])

@@ -8,6 +8,7 @@ import typer
 
 from edgecount.cli.common import Backend, Conf, Json, Model, RunFolder, SaveVideo, say
 from edgecount.cli.report import print_summary
+from edgecount.cli.signals import Signals
 from edgecount.options import RunOptions
 
 
@@ -28,6 +29,7 @@ def demo(
     from edgecount.detection.model import open_model
     from edgecount.outputs.folder import refuse_if_used
 
+    signals = Signals()
     options = RunOptions(model=model, backend=backend, conf=conf, save_video=save_video)
     if out:
         refuse_if_used(out)
@@ -37,7 +39,7 @@ def demo(
         video = Path(folder) / "row.mp4"
         with Bar("Rendering the row") as bar:
             true_count = render_demo(video, seed, bar.show)
-        result = run_live(video, options, out, as_json=as_json)
+        result = run_live(video, options, out, signals, as_json=as_json)
     print_summary(result.summary, as_json=as_json, true_count=true_count)
     say(
         f"Saved in {result.folder}. "

@@ -1,14 +1,13 @@
-"""A run as the terminal sees it: the status line, events as they come, and signals."""
+"""A run as the terminal sees it: the status line, and events as they come."""
 
-import _thread
 import io
-import signal
 import sys
-import threading
 from pathlib import Path
 
 from edgecount.cli.progress import Bar
 from edgecount.cli.report import print_summary
+from edgecount.cli.signals import Signals
+from edgecount.errors import EdgecountError
 from edgecount.options import RunOptions
 from edgecount.outputs.messages import Message, is_total
 from edgecount.running import RunResult, UnsavedError, run
@@ -17,17 +16,13 @@ from edgecount.sources.source import Source
 
 
 class _Terminal:
-    def __init__(self, bar: Bar) -> None:
-        self._bar = bar
+    def __init__(self, bar: Bar, signals: Signals) -> None:
+        self._bar, self._signals = bar, signals
         self._frame_count: int | None = None
-        self.stop, self.next_segment = threading.Event(), threading.Event()
 
     def start(self, source: Source) -> None:
         self._frame_count = source.frame_count
-        events = {signal.SIGINT: self.stop, signal.SIGTERM: self.stop, signal.SIGUSR1: self.next_segment}
-        for number, event in events.items():
-            # From another thread, since the code that the signal broke into may hold the event's lock.
-            signal.signal(number, lambda *_, event=event: _thread.start_new_thread(event.set, ()))
+        self._signals.stop_gently()
 
     def serve(self, links: list[str]) -> None:
         if "token=" in links[0]:
@@ -53,10 +48,12 @@ class _Terminal:
         self._bar.show(message["frame"], self._frame_count, "  ".join(filter(None, parts)))
 
 
-def run_live(source: Named | None, options: RunOptions, out: Path | None, *, as_json: bool) -> RunResult:
+def run_live(
+    source: Named | None, options: RunOptions, out: Path | None, signals: Signals, *, as_json: bool
+) -> RunResult:
     try:
         with Bar("Starting") as bar:
-            terminal = _Terminal(bar)
+            terminal = _Terminal(bar, signals)
             return run(
                 source,
                 options,
@@ -65,10 +62,14 @@ def run_live(source: Named | None, options: RunOptions, out: Path | None, *, as_
                 on_message=terminal.show,
                 on_serve=terminal.serve,
                 on_progress=bar.show,
-                stop=terminal.stop,
-                next_segment=terminal.next_segment,
+                stop=signals.stop,
+                next_segment=signals.next_segment,
             )
     except UnsavedError as error:
         print_summary(error.result.summary, as_json=as_json)
         sys.stdout.flush()
+        raise
+    except EdgecountError:
+        if signals.stop.is_set():  # it broke into the opening of a stream
+            sys.exit()
         raise

@@ -1,8 +1,6 @@
 """`edgecount run`."""
 
 import re
-import signal
-import sys
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -13,6 +11,7 @@ import typer
 from edgecount.cli.common import Backend, Classes, Conf, Json, Layout, Model, RunFolder, choice, parse_size, say
 from edgecount.cli.report import print_summary
 from edgecount.cli.settings import load_settings
+from edgecount.cli.signals import Signals
 from edgecount.errors import EdgecountError
 from edgecount.options import DEFAULT_ADDRESS, RunOptions
 from edgecount.text import without_secrets
@@ -99,8 +98,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Count along a row, from a camera or a video. Ctrl-C stops and saves."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until there is something to save
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    signals = Signals()
     if source and camera is not None:
         from_file = [name for name in ("source", "camera") if _is_from_file(context, name)]
         if len(from_file) != 1:
@@ -120,7 +118,7 @@ def run(
     from edgecount.cli.live import run_live
 
     as_json |= jsonl == "-"
-    result = run_live(chosen, options, out, as_json=as_json)
+    result = run_live(chosen, options, out, signals, as_json=as_json)
     print_summary(result.summary, as_json=as_json)
     say(f"Saved in {result.folder}")
 

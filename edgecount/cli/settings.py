@@ -66,12 +66,7 @@ def load_settings(context: typer.Context, path: Path | None) -> Path | None:
         if name == "serve" and isinstance(value, bool):
             value = DEFAULT_ADDRESS if value else ""
         words = [_placed(name, str(word), path.parent) for word in (value if isinstance(value, list) else [value])]
-        defaults[str(parameter.name)] = given = words if parameter.multiple or parameter.nargs < 0 else ",".join(words)
-        try:
-            for word in [given] if isinstance(given, str) else given:
-                parameter.type.convert(word, parameter, context)
-        except typer.BadParameter as error:
-            raise EdgecountError(f"{path}: {key}: {error.message}") from None
+        defaults[str(parameter.name)] = words if parameter.multiple or parameter.nargs < 0 else ",".join(words)
     context.default_map = defaults
     return path
 

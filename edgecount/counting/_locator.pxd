@@ -8,7 +8,7 @@ from edgecount.counting._camera cimport Motion
 from edgecount.counting._chart cimport Chart
 from edgecount.counting._corners cimport Corners
 from edgecount.counting._landmark cimport Landmark
-from edgecount.counting._model cimport Settings
+from edgecount.counting._model cimport Camera, Settings
 from edgecount.counting._pose cimport PoseFinder
 
 
@@ -22,6 +22,9 @@ cdef class Locator:
     cdef Corners corners
     cdef vector[pair[double, int]] ranking
 
+    cdef Camera before              # in the last frame
+    cdef bint restored              # and this is the first frame since
+
     cdef int stretch, last_stretch
     cdef bint stretch_announced     # not until it has an object, since most gaps end in the same place
 
@@ -33,6 +36,7 @@ cdef class Locator:
 
     cdef void find_camera(self) noexcept nogil
     cdef void locate(self) noexcept nogil
+    cdef void consider_a_stop(self, double coasting_odds) noexcept nogil
     cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil
     cdef void lose_place(self, double unsure) noexcept nogil
     cdef void cast_off(self, double unsure) noexcept nogil

@@ -8,12 +8,15 @@ from edgecount.counting._bundle cimport STATES
 from edgecount.counting._chart cimport NEW_STRETCH, REJOINED
 from edgecount.counting._landmark cimport chance
 from edgecount.counting._model cimport (
-    BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, Camera, View, project, square,
+    BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, VELOCITY, Camera, View, project, square,
 )
 from edgecount.counting._point cimport move_anchor, variance
 
 cdef size_t MAX_VOTERS = 48
 cdef int NO_SERIAL = -1
+# In a longer gap between frames the robot may have stopped, and be this far from where it did, in depths of the crop.
+cdef double LONG_GAP_S = 1.0
+cdef double STOPPING_SD = 0.5
 
 
 @cython.final
@@ -46,6 +49,13 @@ cdef class Locator:
         self.corners.enlist(self.finder, self.motion, self.chart.step_s)
         sure = self.enlist(&self.chart.landmarks, unsure, 0)
         odds = self.finder.vote(&self.motion.camera, shift)
+        if self.restored or self.chart.step_s > LONG_GAP_S:
+            self.restored = False
+            self.consider_a_stop(odds)
+            wide, unsure = self.motion.camera, self.motion.travel_variance()
+            self.finder.clear_voters()
+            sure = self.enlist(&self.chart.landmarks, unsure, 0)
+            odds = self.finder.vote(&self.motion.camera, shift)
         self.chart.located = odds > (0 if unsure < square(self.settings.lost_sd) else 1.5)
         cdef bint contradicted = sure >= 4 and self.finder.boxes.size() >= 4 and odds < 0.5 * sure
         if contradicted:  # a jolt, or frames lost with no gap in the timestamps
@@ -64,6 +74,26 @@ cdef class Locator:
             self.lose_place(unsure + square(0.4))
         elif unsure > square(self.settings.lost_sd) and self.finder.boxes.size() + self.corners.corners.size() > 0:
             self.lose_place(unsure)
+
+    cdef void consider_a_stop(self, double coasting_odds) noexcept nogil:
+        """Put the camera back near where it last was, if the boxes fit better there than further on."""
+        cdef double shift[CAMERA_STATES]
+        cdef Camera coasting = self.motion.camera
+        cdef Camera* camera = &self.motion.camera
+        cdef int axis, state
+        self.motion.camera = self.before
+        self.motion.widen(&self.motion.camera, square(STOPPING_SD), square(self.settings.shake))
+        for axis in range(3):
+            state = VELOCITY + axis
+            camera.P[state * (CAMERA_STATES + 1)] += square(camera.x[state])
+            camera.x[state] = 0
+        self.finder.clear_voters()
+        self.enlist(&self.chart.landmarks, square(0.5 * STOPPING_SD), 0)
+        if self.finder.vote(&self.motion.camera, shift) > max(coasting_odds, 0.0) + 1.5:
+            self.finder.refine(&self.motion.camera, shift)
+            self.bundle.reset(&self.motion.camera)
+        else:
+            self.motion.camera = coasting
 
     cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil:
         """Make voters of the landmarks likeliest to show. Return how many of them are all but certain to."""

@@ -46,6 +46,7 @@ cdef class Core:
             raise ValueError("flow needs one point of two numbers per id")
         with nogil:
             self.predicted = True
+            self.locator.before = self.motion.camera
             self.chart.advance(time_s)
             self.locator.corners.begin()
             for row in range(corner_ids.shape[0]):
@@ -129,7 +130,7 @@ cdef class Core:
         at_hand = {self.locator.adrift[i].id for i in range(self.locator.adrift.size())}
         for i in range(self.chart.landmarks.size()):
             at_hand.add(self.chart.landmarks[i].id)
-            self.chart.landmarks[i].track = 0  # the tracker starts anew
+            self.chart.landmarks[i].track = -(self.chart.landmarks[i].track != 0)  # no new track has this id
         for _, content in filed:
             if len(content) != sizeof(Filed):
                 raise ValueError("a saved landmark has the wrong size")
@@ -138,6 +139,7 @@ cdef class Core:
                 if entry.serial == archive.serial and entry.landmark.id not in at_hand:
                     archive.file(&entry)
         self.locator.bundle.reset(&self.motion.camera)
+        self.locator.restored = True
 
     def take_news(self):
         """The reports, merges and events since the last call."""
@@ -158,7 +160,7 @@ cdef class Core:
         cdef View* view
         cdef double scale
         for i in range(self.chart.landmarks.size()):
-            if self.chart.landmarks[i].track:
+            if self.chart.landmarks[i].track > 0:
                 last, view = self.chart.landmarks[i].last, &self.chart.views[i]
                 id_rows[n], scale = self.chart.landmarks[i].track, view.scale * self.chart.focal_px
                 (<Box*>&box_rows[n, 0])[0] = around(

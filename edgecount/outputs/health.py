@@ -33,9 +33,9 @@ class HealthSettings:
     """A cell has no detail if its grey levels span less than this over a dozen pixels, on average."""
     covered_share: float = 0.7
     """Of the cells have none."""
-    sharpness: float = 0.38
-    """Differences between neighbours, over those three pixels apart. It is a third where no fine detail is left."""
-    frozen_change: float = 0.005
+    sharpness: float = 0.42
+    """Differences over two pixels, against those over six. It is a third where no fine detail is left."""
+    frozen_change: float = 0.03
     """The mean change in a pixel. A sensor's noise is far more."""
     fast_step: float = 0.07
     """Of the picture's longer side, in one frame."""
@@ -44,7 +44,7 @@ class HealthSettings:
     gap_s: float = 0.5
     gap_frames: float = 3
     start_s: float = 0.25
-    frozen_s: float = 1.0
+    frozen_s: float = 0.7
     end_s: float = 0.5
     """How long a fault must last to start a spell, and be gone to end it."""
 
@@ -104,13 +104,18 @@ class Watch:
 
     def _update(self, faults: set[str], frame: int, time_s: float) -> list[Event]:
         events, settings = [], self._settings
-        self._suspected = {kind: self._suspected.get(kind, Mark(kind, frame, frame, time_s, time_s)) for kind in faults}
-        for kind, mark in self._suspected.items():
-            if kind not in self.spells:
-                if time_s - mark.start_s < (settings.frozen_s if kind == "frozen" else settings.start_s):
-                    continue
-                events.append(Event(kind, MARKS[kind]))
-            self.spells[kind] = self.spells.get(kind, mark)._replace(last_frame=frame, end_s=time_s)
+        # One good look does not clear a suspicion: a key frame changes even a frozen picture.
+        self._suspected = {
+            kind: mark
+            for kind, mark in self._suspected.items()
+            if time_s - mark.end_s < settings.start_s or kind in faults
+        }
+        for kind in faults:
+            mark = self.spells.get(kind) or self._suspected.get(kind) or Mark(kind, frame, frame, time_s, time_s)
+            self._suspected[kind] = mark = mark._replace(last_frame=frame, end_s=time_s)
+            if time_s - mark.start_s >= (settings.frozen_s if kind == "frozen" else settings.start_s):
+                events += [] if kind in self.spells else [Event(kind, MARKS[kind])]
+                self.spells[kind] = mark
         for kind in [kind for kind, mark in self.spells.items() if time_s - mark.end_s > settings.end_s]:
             self._ended.append(self.spells.pop(kind))
             events.append(Event("recovered", f"No longer {kind.replace('_', ' ')}."))
@@ -135,7 +140,7 @@ class Watch:
             return "frozen"
         # Motion blurs one direction only, so each is judged alone.
         for lines in (grey[::4], cv2.transpose(grey)[::4]):
-            near, far = (cv2.norm(lines[:, apart:], lines[:, :-apart]) for apart in (1, 3))
+            near, far = (cv2.norm(lines[:, apart:], lines[:, :-apart]) for apart in (2, 6))
             if near < settings.sharpness * far:
                 return "blurred"
         return None
