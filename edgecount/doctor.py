@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from edgecount import __version__
+from edgecount.detection.cores import is_x86
 from edgecount.engine.cache import cache_folder
 from edgecount.engine.gpu import find_gpu, import_library, open_gpu
 from edgecount.engine.machine import find_nvcc, has_nvidia_gpu, jetson_model, read_text
@@ -34,6 +35,12 @@ def examine() -> list[Finding]:
     return [*_software(), *_jetson(), *_gpu(), *_cameras()]
 
 
+def power_mode() -> str | None:
+    """A Jetson's."""
+    mode = re.search(r"Power Mode: *(\S+)", _output("nvpmodel", "-q") or "")
+    return mode and mode[1]
+
+
 def _software() -> Iterator[Finding]:
     yield Finding("edgecount", "ok", __version__)
     cores = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
@@ -41,7 +48,7 @@ def _software() -> Iterator[Finding]:
     for name, module in (("NumPy", "numpy"), ("OpenCV", "cv2"), ("PyAV", "av")):
         yield Finding(name, "ok", importlib.import_module(module).__version__)
     yield _package("ONNX Runtime", "onnxruntime", "problem", "pip install onnxruntime")
-    if platform.machine().lower() in ("x86_64", "amd64"):
+    if is_x86():
         yield _package("OpenVINO", "openvino", "absent", "pip install openvino")
     yield _package("PyTorch, to train", "torch", "absent", "In edgecount's folder: pip install '.[train]'")
 
@@ -58,13 +65,13 @@ def _jetson() -> Iterator[Finding]:
         return
     release = re.search(r"R(\d+).*?REVISION: ([\d.]+)", read_text("etc/nv_tegra_release"))
     yield Finding("Jetson", "ok", f"{model}, Jetson Linux {'.'.join(release.groups()) if release else 'unknown'}")
-    mode = re.search(r"Power Mode: *(\S+)", _output("nvpmodel", "-q") or "")
-    if mode and mode[1].startswith("MAXN"):
-        yield Finding("Power mode", "ok", mode[1])
+    mode = power_mode()
+    if mode and mode.startswith("MAXN"):
+        yield Finding("Power mode", "ok", mode)
     else:
         fastest = re.findall(r"POWER_MODEL ID=(\d+) NAME=MAXN", read_text("etc/nvpmodel.conf"))
         fix = f"For full speed: sudo nvpmodel -m {fastest[-1]} && sudo jetson_clocks" if fastest else ""
-        yield Finding("Power mode", "ok" if mode else "absent", mode[1] if mode else "unknown", fix)
+        yield Finding("Power mode", "ok" if mode else "absent", mode or "unknown", fix)
     for name, element in (("Argus", "nvarguscamerasrc"), ("Video decoder", "nvv4l2decoder")):
         there = _output("gst-inspect-1.0", "--exists", element) is not None
         yield (

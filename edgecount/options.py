@@ -38,6 +38,8 @@ class RunOptions:
     layout: str | None = None
     classes: Sequence[str | int] = ()
     topic: str | None = None
+    precision: str = "auto"
+    input_size: int | None = None
     threads: int | None = None
     exposure: float | None = None
     gain: float | None = None

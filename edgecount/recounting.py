@@ -12,7 +12,7 @@ from edgecount.sources.kept import find_recording
 from edgecount.types import Fix
 
 MOUNTING = ("side", "antenna", "row_distance", "gps_error")
-NOT_TAKEN_OVER = ("model_sha256", "detections", "why_not_gpu")
+NOT_TAKEN_OVER = ("model_sha256", "detections", "why_not_gpu", "precision", "input_size")
 
 
 class Original:

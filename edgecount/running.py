@@ -66,7 +66,7 @@ class UnsavedError(EdgecountError):
 
 def run(
     source: Named | None,
-    options: RunOptions = RunOptions(),  # noqa: B008
+    options: RunOptions = RunOptions(),
     *,
     out: str | Path | None = None,
     on_start: Callable[[Source], None] = lambda source: None,
@@ -100,7 +100,11 @@ def run(
         opened = stack.enter_context(closing(_open_source(source, options, boxes, alarms, ended)))
         gps = stack.enter_context(closing(_open_gps(source, opened, options, alarms))) if options.gps else None
         page, listeners = open_listeners(options, on_message, alarms, stack)
-        finder = FileBoxes(boxes, opened.size, options) if boxes else ModelBoxes(opened.size, options, on_progress)
+        finder = (
+            FileBoxes(boxes, opened.size, options)
+            if boxes
+            else stack.enter_context(closing(ModelBoxes(opened, options, on_progress)))
+        )
         description = original.description | _describe(opened, finder, options) | (gps.description if gps else {})
         folder, progress, counter = _begin(out, source, description, options, alarms, stack)
         record = RecordWriter(folder / RECORD_NAME, alarms, live=opened.live, elapsed_s=progress.elapsed_s)
@@ -119,7 +123,14 @@ def run(
                 if isinstance(opened, BlankSource):  # with nothing to decode, a thread would only slow it
                     frames = itertools.takewhile(lambda _: not stop.is_set(), frames)
                 else:
-                    feed = Feed(iter(frames), live=opened.live, stop=stop, ended=ended, on_idle=supervisor.idle)
+                    feed = Feed(
+                        iter(frames),
+                        live=opened.live,
+                        stop=stop,
+                        ended=ended,
+                        on_idle=supervisor.idle,
+                        ahead=finder.ahead,
+                    )
                     frames = loop.enter_context(feed)
                 outputs = [supervisor.write, on_step]
                 if options.save_video:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,21 @@ OnProgress = Callable[[int, int | None, str], None]
 """Told how much is done, of how much if that is known, and of what."""
 Alarm = Callable[[str, str], None]
 """Told the kind of an event and its message, from any thread."""
+
+
+class Laps:
+    """Times one stage after another."""
+
+    def __init__(self, spent_s: dict[str, float] | None = None) -> None:
+        self.spent_s, self._last_s = {} if spent_s is None else spent_s, time.perf_counter()
+
+    def end(self, stage: str) -> None:
+        now_s = time.perf_counter()
+        self.spent_s[stage], self._last_s = self.spent_s.get(stage, 0) + now_s - self._last_s, now_s
+
+    def skip(self) -> None:
+        """What has passed since the last stage was waiting."""
+        self._last_s = time.perf_counter()
 
 
 def no_progress(done: int, total: int | None, what: str) -> None:
@@ -67,6 +83,8 @@ class Frame:
     full_image: Image | None = None
     """The upright picture at `size`, if an output asked for it."""
     coded: Coded | None = None
+    spent_s: dict[str, float] = field(default_factory=dict)
+    """Each stage adds the time that it took."""
 
 
 class Fix(NamedTuple):

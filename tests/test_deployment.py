@@ -28,10 +28,10 @@ def test_each_bundled_model_counts_a_row_on_onnx_runtime(cli, clip, model):
 
 
 def test_a_runtime_without_deform_conv_gets_the_grid_sample_form(clip, monkeypatch):
-    def without_deform_conv(model, open_session=onnxruntime_backend.open_session):
+    def without_deform_conv(model, threads, open_session=onnxruntime_backend.open_session):
         if b"DeformConv" in model:
             raise onnxruntime_backend.errors.NotImplemented("Could not find an implementation for DeformConv(19)")
-        return open_session(model)
+        return open_session(model, threads)
 
     images = clip.views[40].image, clip.views[40].image[:, 150:450]
     wanted = [Detector("cotton-dcn", "onnxruntime").detect(image, 0.1) for image in images]

@@ -18,6 +18,7 @@ def choice(metavar: str, text: str, *flags: str) -> Any:
 
 Model = Annotated[str, typer.Option(metavar="NAME|FILE", help="A bundled model, or an ONNX file.")]
 Backend = Annotated[str, choice("NAME", "auto, tensorrt, openvino or onnxruntime.")]
+Precision = Annotated[str, choice("NAME", "auto, fp32, bf16, fp16 or int8.")]
 Layout = Annotated[str | None, choice("NAME", "Another tool's output layout, if edgecount asks for it.")]
 Classes = Annotated[
     list[str] | None, typer.Option("--classes", metavar="A,B", help="Count only these, by name or number.")

@@ -1,6 +1,5 @@
 """`edgecount run`."""
 
-import re
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -8,33 +7,41 @@ from typing import Annotated, Any
 
 import typer
 
-from edgecount.cli.common import Backend, Classes, Conf, Json, Layout, Model, RunFolder, choice, parse_size, say
+from edgecount.cli.common import (
+    Backend,
+    Classes,
+    Conf,
+    Json,
+    Layout,
+    Model,
+    Precision,
+    RunFolder,
+    choice,
+    parse_size,
+    say,
+)
 from edgecount.cli.report import print_summary
 from edgecount.cli.settings import load_settings
 from edgecount.cli.signals import Signals
+from edgecount.cli.sources import Camera, Fps, HardwareDecode, Rule, Sources, Threads, Topic, choose_source
 from edgecount.errors import EdgecountError
 from edgecount.options import DEFAULT_ADDRESS, RunOptions
-from edgecount.text import without_secrets
 
 
 def run(
     context: typer.Context,
-    source: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[SOURCE]...",
-            help="A video or its parts, a folder of frames, a ROS bag, a recorded run, an RTSP URL or gst:PIPELINE.",
-        ),
-    ] = None,
-    camera: Annotated[
-        str | None, typer.Option(metavar="N|csi:N", help="Count from this USB camera, or a Jetson's CSI camera.")
-    ] = None,
+    source: Sources = None,
+    camera: Camera = None,
     model: Model = "cotton",
     backend: Backend = "auto",
+    precision: Precision = "auto",
+    input_size: Annotated[
+        int | None, typer.Option(metavar="PX", help="The longest side to run at.  [default: the model's own]")
+    ] = None,
     conf: Conf = None,
     classes: Classes = None,
     layout: Layout = None,
-    rule: Annotated[str, choice("map|line|ids", "map for a moving camera, line for a fixed one.")] = "map",
+    rule: Rule = "map",
     rows: Annotated[str, choice("nearest|all", "Whether a row that shows behind is counted too.")] = "nearest",
     line: Annotated[
         str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="For --rule line.  [default: a centre line]")
@@ -45,16 +52,11 @@ def run(
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="For a camera, or --detections with no video.")
     ] = None,
-    fps: Annotated[
-        float | None,
-        typer.Option(
-            metavar="N", help="For a camera, a folder of frames, a raw stream, or --detections with no video."
-        ),
-    ] = None,
-    topic: Annotated[str | None, typer.Option(metavar="NAME", help="Which of a ROS bag's cameras.")] = None,
+    fps: Fps = None,
+    topic: Topic = None,
     realtime: Annotated[bool, typer.Option(help="Play a file at its own pace, dropping frames when late.")] = False,
-    hardware_decode: Annotated[bool, typer.Option(help="Decode the video on a Jetson's decoder, not the CPU.")] = False,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="Use at most this many cores.")] = None,
+    hardware_decode: HardwareDecode = False,
+    threads: Threads = None,
     exposure: Annotated[float | None, typer.Option(metavar="MS", help="Fix the camera's exposure time.")] = None,
     gain: Annotated[float | None, typer.Option(metavar="N", help="Fix the camera's gain, in its own units.")] = None,
     give_up: Annotated[
@@ -99,12 +101,10 @@ def run(
 ) -> None:
     """Count along a row, from a camera or a video. Ctrl-C stops and saves."""
     signals = Signals()
-    if source and camera is not None:
-        from_file = [name for name in ("source", "camera") if _is_from_file(context, name)]
-        if len(from_file) != 1:
-            raise EdgecountError("Give a video or --camera, not both.")
+    from_file = [name for name in ("source", "camera") if _is_from_file(context, name)]
+    if source and camera is not None and len(from_file) == 1:
         source, camera = (None, camera) if from_file == ["source"] else (source, None)
-    chosen = (source or None) if camera is None else _camera(camera)
+    chosen = choose_source(source, camera)
     x1, y1, x2, y2 = _numbers(line, "--line takes its two ends in pixels, as in 640,0,640,720", 4)
     forward_m, right_m = _numbers(antenna, "--antenna takes metres forward and to the right, as in 0.8,-0.2", 2)
     parsed: dict[str, Any] = {
@@ -126,17 +126,6 @@ def run(
 def _is_from_file(context: typer.Context, name: str) -> bool:
     origin = context.get_parameter_source(name)
     return origin is not None and origin.name == "DEFAULT_MAP"
-
-
-def _camera(text: str) -> int | str:
-    if re.match(r"/dev/(video\d|v4l/)|rtsps?://", text):
-        return text
-    parts = re.fullmatch(r"(csi:?)?(\d{1,3})", text.strip().lower())
-    if not parts:
-        raise EdgecountError(
-            f"--camera takes a number, a device, or csi:0 for a Jetson's CSI camera, not {without_secrets(text)}."
-        )
-    return f"csi:{parts[2]}" if parts[1] else int(parts[2])
 
 
 def _numbers(text: str | None, usage: str, count: int = 0) -> list[float]:

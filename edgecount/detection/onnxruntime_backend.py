@@ -3,6 +3,7 @@
 import os
 
 from edgecount.detection.backend import CpuSession
+from edgecount.detection.cores import CpuPlan
 from edgecount.detection.model import Model
 from edgecount.detection.model_file import INPUT_NAME, cannot_run
 from edgecount.types import Size
@@ -16,8 +17,9 @@ from onnxruntime.capi import onnxruntime_pybind11_state as errors
 NO_SUCH_OPERATOR = errors.NotImplemented
 
 
-def open_session(model: bytes) -> onnxruntime.InferenceSession:
+def open_session(model: bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
     options.log_severity_level = 4
     # Threads may spin between a frame's layers, but not between frames, when the decoder needs the core.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -27,10 +29,12 @@ def open_session(model: bytes) -> onnxruntime.InferenceSession:
 class OnnxRuntimeBackend:
     name = "onnxruntime"
 
-    def __init__(self, model: Model) -> None:
-        self._model, self._session = model, None
+    def __init__(self, model: Model, plan: CpuPlan) -> None:
+        self._model, self._session, self.precision = model, None, "int8" if model.is_int8 else "fp32"
+        # The workers share one pool, and each works as one of its threads.
+        self._threads = plan.threads and plan.workers * (plan.threads - 1) + 1
         try:
-            self._session = open_session(model.content)
+            self._session = open_session(model.content, self._threads)
         except Exception as error:  # its errors share no narrower base class
             # 1.23, the last release for Python 3.10, has no DeformConv.
             if not (isinstance(error, NO_SUCH_OPERATOR) and "DeformConv" in str(error)):
@@ -47,4 +51,4 @@ class OnnxRuntimeBackend:
 
         graph = Graph(self._model.graph(), size)
         rewrite_deformable(graph, "gridsample")
-        return open_session(graph.serialise())
+        return open_session(graph.serialise(), self._threads)

@@ -2,14 +2,17 @@
 
 import io
 import sys
+import threading
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgecount.detection.backend import CpuSession
+from edgecount.detection.cores import CpuPlan
 from edgecount.detection.model import Model
 from edgecount.detection.model_file import cannot_run
+from edgecount.errors import EdgecountError
 from edgecount.types import Image, Size
 
 # Importing openvino imports its model converter, which reports usage to Intel. It does without the converter
@@ -26,8 +29,12 @@ if sys.modules[_CONVERTER] is None:
 class OpenVinoBackend:
     name = "openvino"
 
-    def __init__(self, model: Model) -> None:
-        self._core, self._path = openvino.Core(), model.path
+    def __init__(self, model: Model, plan: CpuPlan) -> None:
+        self._core, self._path, self._plan = openvino.Core(), model.path, plan
+        has_bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        if plan.precision == "bf16" and not has_bf16:
+            raise EdgecountError("This CPU has no bfloat16. Give another --precision.")
+        self.precision = "int8" if model.is_int8 else "bf16" if has_bf16 and plan.precision != "fp32" else "fp32"
         try:
             # Only the ONNX reader is offered the file. The others print errors of their own.
             reader = openvino.frontend.FrontEndManager().load_by_framework("onnx")
@@ -36,19 +43,26 @@ class OpenVinoBackend:
             raise cannot_run(model.path, "OpenVINO", error) from error
 
     def compile(self, size: Size) -> CpuSession:
-        model = self._model.clone()
+        model, plan = self._model.clone(), self._plan
         # Pinned threads would be stuck behind the decoder on a small machine.
-        config = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+        config: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+        if plan.threads:
+            config |= {"NUM_STREAMS": str(plan.workers), "INFERENCE_NUM_THREADS": plan.workers * plan.threads}
+        if self.precision != "bf16":
+            config["INFERENCE_PRECISION_HINT"] = "f32"
         try:
             model.reshape([1, size.height, size.width, 3])
-            request = self._core.compile_model(model, "CPU", config).create_infer_request()
+            compiled = self._core.compile_model(model, "CPU", config)
         except RuntimeError as error:
             raise cannot_run(self._path, "OpenVINO", error) from error
-        pixels = request.get_input_tensor().data[0]
+        own = threading.local()
 
         def infer(image: Image) -> NDArray[Any]:
-            np.copyto(pixels, image)
-            request.infer(share_outputs=True)
-            return np.asarray(request.get_output_tensor().data[0])
+            if not hasattr(own, "request"):
+                own.request = compiled.create_infer_request()
+                own.pixels = own.request.get_input_tensor().data[0]
+            np.copyto(own.pixels, image)
+            own.request.infer(share_outputs=True)
+            return np.asarray(own.request.get_output_tensor().data[0])
 
         return CpuSession(infer)

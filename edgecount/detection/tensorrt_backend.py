@@ -10,9 +10,12 @@ from edgecount.types import OnProgress, Size
 class TensorRtBackend:
     name = "tensorrt"
 
-    def __init__(self, model: Model, on_progress: OnProgress) -> None:
+    def __init__(self, model: Model, on_progress: OnProgress, precision: str) -> None:
+        self.precision = self._asked = precision
         self._model, self._on_progress, self._gpu = model, on_progress, open_gpu(on_progress)
 
     def compile(self, size: Size) -> Runner:
         """Builds the engine, if the cache has none."""
-        return Runner(self._gpu, engine_for(self._model, size, self._on_progress).read_bytes())
+        engine = engine_for(self._model, size, self._on_progress, self._asked)
+        self.precision = engine.key.precision
+        return Runner(self._gpu, engine.path.read_bytes())

@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 def build_engine(
     model: str | Path | Model = "cotton",
-    options: BuildOptions = BuildOptions(),  # noqa: B008
+    options: BuildOptions = BuildOptions(),
     on_progress: OnProgress = no_progress,
 ) -> Engine:
     """Build the engine, or find it in the cache. Runs of this model at this size take it from then on."""
@@ -44,19 +44,28 @@ def build_engine(
     return _build(open_gpu(on_progress), opened, size, options, on_progress)
 
 
-def engine_for(model: Model, size: Size, on_progress: OnProgress) -> Path:
-    """The engine last built for this input size, or a new one."""
+def engine_for(model: Model, size: Size, on_progress: OnProgress, precision: str = "auto") -> Engine:
+    """The engine last built for this input size, or a new one. Another `precision` leaves that choice alone."""
     gpu, store, options = open_gpu(on_progress), Store(model, size), BuildOptions()
-    if chosen := store.chosen():
+    chosen = store.chosen()
+    if precision not in ("auto", chosen and chosen.precision):
+        if precision == "int8":
+            raise EdgecountError(
+                "An INT8 engine needs photos. Run: edgecount build --precision int8 --calibration PHOTOS"
+            )
+        other = _build(gpu, model, size, replace(options, precision=precision), on_progress)
+        store.choose(chosen or replace(other.key, precision=options.precision))
+        return other
+    if chosen:
         wanted = _key(gpu, chosen.precision, chosen.calibration, chosen.deform)
         if engine := store.find(wanted):
-            return engine.path
+            return engine
         if chosen.precision != "int8":  # the calibration photos are not kept
             options = replace(options, precision=chosen.precision)
         _log.warning(f"{_why_stale(chosen, wanted)} Building it again, in {options.precision.upper()}.")
     else:
         _log.warning(f"Building the engine for {model.name} at {size.width}x{size.height}. It takes minutes, once.")
-    return _build(gpu, model, size, options, on_progress).path
+    return _build(gpu, model, size, options, on_progress)
 
 
 def typed_graphs(model: Model, size: Size, precision: str, calibration: Sequence[Image]) -> Callable[[str], Graph]:

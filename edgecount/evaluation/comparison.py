@@ -11,7 +11,7 @@ from typing import Any
 from edgecount.datasets.dataset import SPLITS, Photo
 from edgecount.datasets.loading import load_dataset
 from edgecount.detection.detector import Detector
-from edgecount.detection.model import Model, open_model
+from edgecount.detection.model import Model
 from edgecount.detection.processing import padded
 from edgecount.errors import EdgecountError, refuse_to_overwrite
 from edgecount.evaluation.groups import group_photos
@@ -54,7 +54,7 @@ class ModelScores:
 
 def evaluate(
     data: str | Path,
-    models: Sequence[str | Path | Model] = ("cotton",),
+    models: Sequence[str | Path | Model | Detector] = ("cotton",),
     *,
     split: str | None = None,
     groups: str | Path | None = None,
@@ -79,7 +79,8 @@ def evaluate(
         raise EdgecountError(f"{data} has no `{split}` photos. Give --split one of: {held}.")
     everything = [photo.path for listed in dataset.splits.values() for photo in listed]
     places = group_photos(groups, [photo.path for photo in photos], everything) if groups else {}
-    detectors = {model.name: Detector(model, backend) for model in map(open_model, models)}
+    opened = [model if isinstance(model, Detector) else Detector(model, backend) for model in models]
+    detectors = {detector.model.name: detector for detector in opened}
     classes = {name: _dataset_classes(name, detector, dataset.names) for name, detector in detectors.items()}
 
     results = []

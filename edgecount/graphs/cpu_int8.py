@@ -20,6 +20,7 @@ from edgecount.engine.samples import calibration_frames
 from edgecount.errors import EdgecountError, refuse_to_overwrite
 from edgecount.files import write_whole
 from edgecount.graphs.graph import CONVOLUTIONS, ancestors, is_quantised, with_opset
+from edgecount.graphs.rounding import round_weights
 from edgecount.types import Image, Size
 
 PER_CHANNEL_OPSET = 13
@@ -67,6 +68,7 @@ def _quantise(source: Model, frames: list[Image]) -> bytes:
 
     logging.disable(logging.WARNING)  # it advises on the root logger
     try:
+        round_weights(graph, inner, frames)
         with tempfile.TemporaryDirectory() as folder:
             quantization.quantize_static(
                 graph,
@@ -74,7 +76,7 @@ def _quantise(source: Model, frames: list[Image]) -> bytes:
                 Frames(),
                 per_channel=True,
                 activation_type=quantization.QuantType.QUInt8,
-                reduce_range=True,  # without VNNI, x86 sums of full 8-bit products saturate
+                reduce_range=True,  # to `rounding.LEVELS`
                 nodes_to_quantize=inner,
                 op_types_to_quantize=OPERATORS,
                 extra_options={"CalibMovingAverage": True},

@@ -13,15 +13,15 @@ VIDEO_NAME = "annotated.mp4"
 DEFAULT_PARENT = Path("runs")
 
 
-def last_folder() -> Path | None:
+def last_folder(parent: Path = DEFAULT_PARENT) -> Path | None:
     """The highest of runs/001, runs/002 and so on."""
-    numbered = [path for path in DEFAULT_PARENT.glob("*") if path.name.isdecimal()]
+    numbered = [path for path in parent.glob("*") if path.name.isdecimal()]
     return max(numbered, key=lambda path: int(path.name), default=None)
 
 
-def next_folder() -> Path:
-    last = last_folder()
-    return DEFAULT_PARENT / f"{int(last.name) + 1 if last else 1:03d}"
+def next_folder(parent: Path = DEFAULT_PARENT) -> Path:
+    last = last_folder(parent)
+    return parent / f"{int(last.name) + 1 if last else 1:03d}"
 
 
 def refuse_if_used(folder: Path) -> None:

@@ -18,7 +18,7 @@ MARKS = {
     "blurred": "The picture is blurred. Clean or focus the lens, shorten the exposure, or slow down.",
     "frozen": "The picture is frozen. Check the camera.",
     "too_fast": "The travel is too fast for the frame rate. Slow down.",
-    "gap": "No frames came. Crop that was passed then is not counted.",
+    "gap": "Frames are missing, so crop may be too. Check the camera.",
 }
 
 

@@ -19,8 +19,8 @@ MAX_SIDE_PX = 96
 QUALITY = 80
 LOOK_EVERY = 5
 """Frames. A newly counted object is taken at once."""
-BETTER = 1.5
-"""A view takes the place of an earlier one if its score times its area is this much higher."""
+BETTER = 1.2
+"""A view takes the place of an earlier one if its score is this much higher."""
 CUT_SHARE = 0.3
 """What a view is worth if the picture's edge cuts it."""
 REMEMBERED = 5000
@@ -50,7 +50,7 @@ class Photographer:
                 continue
             x1, y1, x2, y2 = (side * width / step.frame.size.width for side in seen.boxes[row].tolist())
             cut = min(x1, y1, width - x2, height - y2) < 1
-            worth = float(seen.scores[row]) * (x2 - x1) * (y2 - y1) * (CUT_SHARE if cut else 1)
+            worth = float(seen.scores[row]) * (CUT_SHARE if cut else 1)
             if worth > BETTER * self._worth.get(index, 0):
                 self._worth[index], reach = worth, SURROUNDINGS * max(x2 - x1, y2 - y1) + 2
                 left, top = (max(0, round(middle / 2 - reach)) for middle in (x1 + x2, y1 + y2))

@@ -21,7 +21,7 @@ from edgecount.options import RunOptions
 from edgecount.sources import v4l2
 from edgecount.sources.live import STALL_S, LiveClock
 from edgecount.sources.video import blank_container, to_picture
-from edgecount.types import Coded, Frame, Image, Size
+from edgecount.types import Coded, Frame, Image, Laps, Size
 
 WANTED_SIZE = Size(1280, 720)
 WANTED_FPS = 30
@@ -84,15 +84,19 @@ class CameraSource:
             time_s = stamp_s if 0 <= arrival_s - stamp_s < MAX_STAMP_AGE_S else arrival_s
             if clock.is_stale(time_s, arrival_s, arrival_s - asked_s):
                 continue
-            works, image = self._capture.retrieve()
+            laps, (works, image) = Laps(), self._capture.retrieve()
             if works and not self.coded:
-                good_s = arrival_s
-                yield Frame(number, time_s, arrival_s, self.size, resize(image, small), image.copy() if full else None)
-            elif works and (decoded := _decode(decoder, packet := _packet(image))):  # a garbled one is a dropped frame
-                good_s = arrival_s
+                laps.end("decode")
+                scaled, whole, coded = resize(image, small), image.copy() if full else None, None
+            elif works and (decoded := _decode(decoder, packet := _packet(image))):
+                laps.end("decode")
+                scaled, coded = to_picture(scalers[0], decoded, small), Coded(self._template, [packet], 0)
                 whole = to_picture(scalers[1], decoded, self.size) if full else None
-                coded = Coded(self._template, [packet], 0)
-                yield Frame(number, time_s, arrival_s, self.size, to_picture(scalers[0], decoded, small), whole, coded)
+            else:  # a garbled JPEG is a dropped frame
+                continue
+            laps.end("preprocess")
+            good_s = arrival_s
+            yield Frame(number, time_s, arrival_s, self.size, scaled, whole, coded, laps.spent_s)
 
     def close(self) -> None:
         self._resources.close()

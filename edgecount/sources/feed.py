@@ -22,10 +22,14 @@ class Feed:
         stop: threading.Event,
         ended: threading.Event | None = None,
         on_idle: Callable[[], None] = lambda: None,
+        ahead: int = 1,
     ) -> None:
-        """It sets `ended` once no more frames are wanted. While none comes, the reader's thread calls `on_idle`."""
+        """It sets `ended` once no more frames are wanted. While none comes, the reader's thread calls `on_idle`.
+
+        A file is read `ahead` by this many frames.
+        """
         self._frames, self._live, self._stop, self._on_idle = frames, live, stop, on_idle
-        self._waiting: deque[Frame] = deque(maxlen=1)
+        self._waiting: deque[Frame] = deque(maxlen=1 if live else ahead)
         self._changed = threading.Condition()
         self._ended = ended or threading.Event()
         self._error: Exception | None = None
@@ -43,7 +47,7 @@ class Feed:
         while not self._stop.is_set():
             with self._changed:
                 ready = self._changed.wait_for(lambda: self._waiting or self._ended.is_set(), POLL_S)
-                frame = self._waiting.pop() if self._waiting else None
+                frame = self._waiting.popleft() if self._waiting else None
                 self._changed.notify()
             if frame:
                 yield frame
@@ -60,8 +64,10 @@ class Feed:
                 with self._changed:
                     self._waiting.append(frame)
                     self._changed.notify()
-                    # The next frame is decoded once this one is taken. Any sooner, and it would only wait.
-                    self._changed.wait_for(lambda: self._live or not self._waiting or self._ended.is_set())
+                    # The next frame is decoded once there is room. Any sooner, and it would only wait.
+                    self._changed.wait_for(
+                        lambda: self._live or len(self._waiting) != self._waiting.maxlen or self._ended.is_set()
+                    )
                     if self._ended.is_set():
                         return
         except Exception as error:

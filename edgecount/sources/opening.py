@@ -30,7 +30,7 @@ Named = str | Path | int | Sequence[str | Path]
 
 def open_source(
     source: Named,
-    options: RunOptions = RunOptions(),  # noqa: B008
+    options: RunOptions = RunOptions(),
     alarm: Alarm = lambda kind, message: None,
     ended: threading.Event | None = None,
 ) -> Source:
@@ -106,7 +106,7 @@ def _open_recording(source: str | Path, options: RunOptions) -> Source:
         return open_folder(path, options.fps, realtime=options.realtime)
     if options.hardware_decode:
         return gstreamer.decode_on_jetson(source, realtime=options.realtime)
-    return VideoSource(source, realtime=options.realtime, fps=options.fps)
+    return VideoSource(source, realtime=options.realtime, fps=options.fps, threads=options.threads)
 
 
 def camera_names() -> dict[int, str]:

@@ -9,7 +9,7 @@ from edgecount.detection.processing import resize
 from edgecount.errors import EdgecountError
 from edgecount.sources.photos import find_photos, read_photo
 from edgecount.sources.source import Pace
-from edgecount.types import Frame, Image, Size
+from edgecount.types import Frame, Image, Laps, Size
 
 USUAL_FPS = 30.0
 MAX_NAMED = 20
@@ -37,8 +37,10 @@ class PictureSource:
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
         pace = Pace(self.fps, realtime=self.live)
         for number, (time_s, decode) in enumerate(self._pictures, 1):
-            if (arrival_s := pace.wait(time_s)) is None or (image := self._read(decode)) is None:
+            arrival_s, laps = pace.wait(time_s), Laps()
+            if arrival_s is None or (image := self._read(decode)) is None:
                 continue
+            laps.end("decode")
             if Size.of(image) != self.size:
                 self._note(
                     "Frame {} of {} is {}x{}, unlike the first, and was left out.".format(
@@ -47,7 +49,8 @@ class PictureSource:
                 )
                 continue
             small = resize(image, self.size.fit(longest_side))
-            yield Frame(number, time_s, arrival_s, self.size, small, image.copy() if full else None)
+            laps.end("preprocess")
+            yield Frame(number, time_s, arrival_s, self.size, small, image.copy() if full else None, None, laps.spent_s)
 
     def close(self) -> None:
         pass

@@ -10,7 +10,7 @@ from edgecount.errors import EdgecountError
 from edgecount.sources.live import STALL_S, LiveClock
 from edgecount.sources.video import DecodedSource
 from edgecount.text import without_secrets
-from edgecount.types import Frame
+from edgecount.types import Frame, Laps
 
 CONNECT_S = 8.0
 """Includes waiting for the first key frame."""
@@ -27,8 +27,6 @@ RTSP_OPTIONS = {
 class StreamSource(DecodedSource):
     """If it is `live`, its frames' times are on the monotonic clock, and stale ones are passed over."""
 
-    threading = "SLICE"
-    """Each thread that decodes whole frames would hold back one."""
     _clock: LiveClock | None = None
     _waited_s = 0.0
 
@@ -40,10 +38,12 @@ class StreamSource(DecodedSource):
     def is_camera(self) -> bool:
         return True
 
-    def _timed(self, stamp_s: float) -> tuple[float, float] | None:
+    def _timed(self, stamp_s: float, laps: Laps) -> tuple[float, float] | None:
         if not self._clock:
-            return super()._timed(stamp_s)
-        arrival_s, waited_s, self._waited_s = time.monotonic(), self._waited_s, 0.0
+            return super()._timed(stamp_s, laps)
+        waited_s, self._waited_s = self._waited_s, 0.0
+        laps.spent_s["decode"] = max(laps.spent_s["decode"] - waited_s, 0)
+        arrival_s = time.monotonic() - laps.spent_s["decode"]
         return None if self._clock.is_stale(stamp_s, arrival_s, waited_s) else (self._clock.time(stamp_s), arrival_s)
 
     def _demux(self, stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:

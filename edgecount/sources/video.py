@@ -14,12 +14,14 @@ from av.video.reformatter import VideoReformatter
 from edgecount.errors import EdgecountError
 from edgecount.sources.photos import PHOTO_SUFFIXES
 from edgecount.sources.source import Pace
-from edgecount.types import Coded, Frame, Image, Size
+from edgecount.types import Coded, Frame, Image, Laps, Size
 
 MAX_SOUND_OVERRUN_S = 0.5
 """A whole file's sound may outlast its picture by this much."""
 RECORDED_AS_THEY_COME = ("h264", "hevc", "mjpeg")
 MAX_HELD_PACKETS = 1000
+ONE_THREAD_PIXELS = 2560 * 1440
+"""One core may not keep up with a camera that has more."""
 
 
 def to_picture(reformatter: VideoReformatter, frame: av.VideoFrame, size: Size, quarter_turns: int = 0) -> Image:
@@ -37,11 +39,16 @@ def blank_container() -> av.container.OutputContainer:
 class DecodedSource:
     """The video stream of an open container."""
 
-    threading = "AUTO"
-
     def __init__(
-        self, name: str, container: av.container.InputContainer, unreadable: EdgecountError, *, realtime: bool
+        self,
+        name: str,
+        container: av.container.InputContainer,
+        unreadable: EdgecountError,
+        *,
+        realtime: bool,
+        prompt: bool = True,
     ) -> None:
+        """A `prompt` decoder has no thread per frame, each of which would hold one back."""
         self.name, self.live, self._realtime, self._container = name, realtime, realtime, container
         self.problems: list[str] = []
         stream = self._container.streams.best("video")
@@ -49,7 +56,7 @@ class DecodedSource:
         if not isinstance(stream, av.VideoStream) or self._container.format.name == "tty" or not stream.codec_context:
             container.close()
             raise unreadable
-        stream.thread_type = self.threading
+        stream.thread_type = "SLICE" if prompt and stream.width * stream.height <= ONE_THREAD_PIXELS else "AUTO"
         self.fps = float(stream.average_rate or stream.guessed_rate or 30)
         self.frame_count: int | None = stream.frames or None
         self._packets: list[av.Packet[Any]] = []
@@ -72,31 +79,33 @@ class DecodedSource:
         small, scaler, converter = self.size.fit(longest_side), VideoReformatter(), VideoReformatter()
         self._pace = Pace(self.fps, realtime=self._realtime)
         start_s, stamp_s = None, -1 / self.fps
+        laps = Laps()
         for frame in self.decoded:
+            laps.end("decode")
             self._number += 1
             if frame.pts is None:  # a raw stream has no timestamps
                 stamp_s += 1 / self.fps
             else:
                 start_s = frame.time - stamp_s - 1 / self.fps if start_s is None else start_s
                 stamp_s = frame.time - start_s
-            if times_s := self._timed(stamp_s):
+            if times_s := self._timed(stamp_s, laps):
+                laps.skip()
+                image = to_picture(scaler, frame, small, self.quarter_turns)
+                whole = to_picture(converter, frame, self.size, self.quarter_turns) if full else None
+                laps.end("preprocess")
                 packets, self._packets = self._packets, []
-                yield Frame(
-                    self._number,
-                    *times_s,
-                    self.size,
-                    to_picture(scaler, frame, small, self.quarter_turns),
-                    to_picture(converter, frame, self.size, self.quarter_turns) if full else None,
-                    Coded(self._template, packets, stamp_s + (start_s or 0)) if self._template else None,
-                )
+                coded = Coded(self._template, packets, stamp_s + (start_s or 0)) if self._template else None
+                yield Frame(self._number, *times_s, self.size, image, whole, coded, laps.spent_s)
+            laps = Laps()
 
     def close(self) -> None:
         self._container.close()
 
-    def _timed(self, stamp_s: float) -> tuple[float, float] | None:
+    def _timed(self, stamp_s: float, laps: Laps) -> tuple[float, float] | None:
         """A frame's time and arrival, or None to drop it."""
         arrival_s = self._pace.wait(stamp_s)
-        return None if arrival_s is None else (stamp_s, arrival_s)
+        # A camera's frame has still to be decoded when it arrives.
+        return None if arrival_s is None else (stamp_s, arrival_s - laps.spent_s["decode"])
 
     def _demux(self, stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
         return self._container.demux(stream)
@@ -144,7 +153,9 @@ class DecodedSource:
 
 
 class VideoSource(DecodedSource):
-    def __init__(self, path: str | Path, *, realtime: bool = False, fps: float | None = None) -> None:
+    def __init__(
+        self, path: str | Path, *, realtime: bool = False, fps: float | None = None, threads: int | None = None
+    ) -> None:
         """`fps` is for a raw stream, which has no timestamps."""
         if "://" in str(path):  # not echoed, since a URL may hold a password
             raise EdgecountError("A stream other than RTSP is read through GStreamer, as 'gst:uridecodebin uri=...'")
@@ -160,7 +171,7 @@ class VideoSource(DecodedSource):
             container = av.open(str(path.absolute()), metadata_errors="replace")
         except av.FFmpegError:
             raise unreadable from None
-        super().__init__(str(path), container, unreadable, realtime=realtime)
+        super().__init__(str(path), container, unreadable, realtime=realtime, prompt=realtime or threads == 1)
         if _lacks_timestamps(container):
             # The container's rate is then a guess, but the encoder may have stated its own.
             self.fps = fps or float(container.streams.video[0].codec_context.framerate or self.fps)
