@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from edgecount.batch.batching import run_batch as run_batch
     from edgecount.counting.identities import IdentityCounter as IdentityCounter
     from edgecount.counting.landmarks import MapCounter as MapCounter
     from edgecount.counting.line import LineCounter as LineCounter
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from edgecount.outputs.report import Record as Record
     from edgecount.running import run as run
     from edgecount.stills import count_photos as count_photos
+    from edgecount.survey.exports import write_survey as write_survey
+    from edgecount.survey.options import SurveyOptions as SurveyOptions
+    from edgecount.survey.surveying import survey_plots as survey_plots
     from edgecount.tracking.bytetrack import ByteTracker as ByteTracker
     from edgecount.tracking.bytetrack import TrackerSettings as TrackerSettings
     from edgecount.types import Detections as Detections
@@ -36,6 +40,7 @@ _HOMES = {
     "MapCounter": "counting.landmarks",
     "Record": "outputs.report",
     "RunOptions": "options",
+    "SurveyOptions": "survey.options",
     "TrackerSettings": "tracking.bytetrack",
     "build_engine": "engine.builder",
     "count_photos": "stills",
@@ -43,8 +48,11 @@ _HOMES = {
     "export_int8": "graphs.cpu_int8",
     "open_model": "detection.model",
     "run": "running",
+    "run_batch": "batch.batching",
+    "survey_plots": "survey.surveying",
+    "write_survey": "survey.exports",
 }
-__all__ = [name for name in _HOMES if name != "evaluate"]  # that one needs an extra
+__all__ = [name for name in _HOMES if name not in ("evaluate", "survey_plots", "write_survey")]  # those need extras
 
 
 def __getattr__(name: str) -> Any:

@@ -6,28 +6,82 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgecount.cli.common import Json, say
+from edgecount.cli.survey import Antenna, GpsError, RowDistance, Side, parse_antenna, parse_length, report_plots
+from edgecount.survey.options import SurveyOptions
 
 if TYPE_CHECKING:
     from edgecount.outputs.report import Summary
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders, or a batch's.")],
+    plots: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Outlines (GeoJSON, Shapefile, GeoPackage), or a field book (CSV, xlsx)."),
+    ] = None,
+    name_field: Annotated[str | None, typer.Option(metavar="NAME", help="The field that names the plots.")] = None,
+    layer: Annotated[str | None, typer.Option(metavar="NAME", help="Which of a GeoPackage's layers.")] = None,
+    crs: Annotated[str | None, typer.Option(metavar="EPSG:N", help="The outlines' coordinate system.")] = None,
+    side: Side = None,
+    antenna: Antenna = None,
+    row_distance: RowDistance = None,
+    gps_error: GpsError = None,
+    time_shift: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The recordings began this much later than they say.")
+    ] = 0.0,
+    row_length: Annotated[str | None, typer.Option(metavar="M", help="Of each segment, as in 12 or 40ft.")] = None,
+    row_spacing: Annotated[str | None, typer.Option(metavar="M", help="Between rows, as in 0.97 or 38in.")] = None,
+    hand_counts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Correct the counts by these, of a few plots (CSV, xlsx).")
+    ] = None,
+    count_field: Annotated[str | None, typer.Option(metavar="NAME", help="The column of the hand counts.")] = None,
+    boll_weight: Annotated[float | None, typer.Option(metavar="GRAMS", help="Of one boll, for the yield.")] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the report goes.  [default: reports/001, ...]")
+    ] = None,
     thumbnails: Annotated[
-        bool, typer.Option("--thumbnails", help="Write sheets of every counted object to DIR/thumbnails.")
+        bool, typer.Option("--thumbnails", help="Write sheets of every counted object to RUN/thumbnails.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Print a run's summary from its record, and rebuild any missing files."""
+    """Plot totals, maps and yield from runs. For one run alone, its summary, and any of its files that are missing."""
+    options = SurveyOptions(
+        plots=plots,
+        name_field=name_field,
+        layer=layer,
+        crs=crs,
+        side=side,
+        antenna=parse_antenna(antenna),
+        row_distance=parse_length(row_distance, "--row-distance"),
+        gps_error=parse_length(gps_error, "--gps-error"),
+        time_shift=time_shift,
+        row_length=parse_length(row_length, "--row-length"),
+        row_spacing=parse_length(row_spacing, "--row-spacing"),
+        hand_counts=hand_counts,
+        count_field=count_field,
+        boll_weight=boll_weight,
+        title=title,
+    )
     from edgecount.outputs.report import Record
+    from edgecount.survey.finding import find_runs
 
-    with Record(folder) as record:
-        if thumbnails:
-            from edgecount.outputs.thumbnails import write_sheets
+    folders = find_runs(runs)
+    for folder in folders if thumbnails else ():
+        from edgecount.outputs.thumbnails import write_sheets
 
+        with Record(folder) as record:
             say(f"Thumbnails are in {write_sheets(record)}")
+    if out or len(folders) > 1 or options != SurveyOptions():
+        report_plots(folders, options, out, as_json=as_json)
+        return
+    with Record(folders[0]) as record:
         print_events(summary := record.summary())
         print_summary(summary, as_json=as_json)
+        if record.rows("SELECT 1 FROM fixes").fetchone():
+            say(
+                "This run has GPS. Add --plots FILE for plot totals, or --out DIR for a map and the objects' positions."
+            )
         try:
             record.write_files(replace=False)
         except OSError as error:

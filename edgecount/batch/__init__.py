@@ -1,0 +1,1 @@
+"""Many recordings, each a run of its own. docs/batch.md describes it."""
