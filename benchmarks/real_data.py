@@ -43,7 +43,7 @@ def command(*arguments):
 
 def photos(validation):
     detector = edgecount.Detector()
-    print(comparison_table(edgecount.evaluate(DATA / "cotton", ["cotton", "cotton-dcn"])))
+    print(comparison_table(edgecount.evaluate(DATA / "cotton", ["cotton", "cotton-int8", "cotton-dcn"])))
     detector.warm_up(Size(640, 640))
     start = time.perf_counter()
     list(edgecount.count_photos([photo.path for photo in validation], detector))
@@ -81,18 +81,7 @@ def speed(validation):
                 f"{max(flat['memory_mb'], paced['memory_mb']):.0f} MB; "
                 f"paced {paced['latency_ms']}, {paced['dropped']} of {flat['frames']} dropped"
             )
-        print(f"{size.height}p Ultralytics: {ultralytics_rate('speed.mp4'):.0f} frames/s")
     print(f"--help: {np.median([command('--help')['wall_s'] for _ in range(7)]):.2f} s")
-
-
-def ultralytics_rate(video):
-    """YOLOv8n at 416 px as installed: PyTorch and the default tracker. It is untrained, so it has no box to track."""
-    from ultralytics import YOLO
-
-    results = YOLO("yolov8n.yaml").track(video, imgsz=416, stream=True, verbose=False)
-    next(results)
-    start = time.perf_counter()
-    return sum(1 for _ in zip(range(300), results, strict=False)) / (time.perf_counter() - start)
 
 
 def tracks():

@@ -20,25 +20,23 @@ modprobe --dirname kernel --set-version "$version" --all --show-depends virtio_p
 done
 
 cat >root/check <<CHECK
-export PATH="$checkout/.venv/bin:/usr/bin:/usr/sbin:/bin" HOME=/tmp PYTHONPATH="$checkout"
+export TERM=dumb PATH="$checkout/.venv/bin:/usr/bin:/usr/sbin:/bin" HOME=/tmp PYTHONPATH="$checkout"
 cd /tmp
 wait_for() { until grep -qs "\$1" log.jsonl; do sleep 1; kill -0 \$run || exit; done; }
 v4l2-ctl --set-ctrl horizontal_movement=4,osd_text_mode=0
 python -m edgecount run --camera 0 --exposure 2
-python -m edgecount run --camera 0 --gain 60 --backend onnxruntime --record --jsonl log.jsonl --out row --json &
+python -m edgecount run --camera 0 --gain 60 --backend onnxruntime --input-size 64 --record --jsonl log.jsonl --out row --json &
 run=\$!
 wait_for '"frame": [1-9][0-9]'
 v4l2-ctl --get-fmt-video --get-parm --get-ctrl gain,gain_automatic
 v4l2-ctl --set-ctrl disconnect=1
 wait_for '"kind": "source"'
-until rmmod vivid 2>/dev/null; do sleep 1; done
-insmod /tmp/vivid.ko n_devs=1 node_types=1 num_inputs=1 input_types=0
-wait_for '"kind": "recovered"'
+wait_for '"kind": "reconnected"' # vivid comes back once its last user has let go
 sleep 10
 kill -TERM \$run
 wait \$run && echo "The run stopped cleanly."
 v4l2-ctl --get-ctrl gain,gain_automatic
-ls -l row/recording
+python -m edgecount run row --backend onnxruntime --input-size 64
 CHECK
 cat >root/init <<'INIT'
 #!/bin/busybox sh
@@ -52,7 +50,7 @@ mount -t proc none /host/proc
 mount -t sysfs none /host/sys
 mount -t devtmpfs none /host/dev
 mount -t tmpfs -o size=2g none /host/tmp
-cp /check /modules/vivid.ko /host/tmp
+cp /check /host/tmp
 chroot /host /bin/bash /tmp/check
 poweroff -f
 INIT

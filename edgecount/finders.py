@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgecount.detection.cores import CpuPlan
+from edgecount.detection.cores import CpuPlan, return_freed_memory
 from edgecount.detection.detector import Detector
 from edgecount.detection.model import open_model
 from edgecount.errors import EdgecountError
@@ -27,7 +27,7 @@ class ModelBoxes:
         model = open_model(options.model, options.layout).at_size(options.input_size)
         # Other tools' looser NMS leaves second boxes on an object, which would become second tracks.
         model = replace(model, info=replace(model.info, nms_iou=None))
-        plan = CpuPlan.for_throughput(options.threads, options.precision)
+        plan = CpuPlan.for_throughput(options.threads, options.precision)._replace(cached=True)
         plan = plan._replace(workers=1, threads=options.threads) if source.live else plan
         detector = Detector(model, options.backend, source.size, on_progress, classes=options.classes, plan=plan)
         self._detector, self.ahead = detector, 1 if detector.workers == 1 else 2 * detector.workers
@@ -45,6 +45,7 @@ class ModelBoxes:
             "input_size": detector.info.size,
             "why_not_gpu": detector.why_not_gpu,
         }
+        return_freed_memory()
 
     def send_ahead(self, frame: Frame) -> Frame:
         """On the source's thread, so that this frame's upload or inference overlaps the last one's."""

@@ -10,6 +10,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from edgecount import __version__
 from edgecount.counting.identities import IdentityCounter
 from edgecount.counting.landmarks import MapCounter
@@ -97,6 +99,9 @@ def run(
     options = original.complete(options)
     boxes = None if options.detections is None else MotFile(options.detections)
     with ExitStack() as stack:
+        # The loop's pictures are too small for OpenCV's threads, which would spin on the network's cores.
+        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)
         opened = stack.enter_context(closing(_open_source(source, options, boxes, alarms, ended)))
         gps = stack.enter_context(closing(_open_gps(source, opened, options, alarms))) if options.gps else None
         page, listeners = open_listeners(options, on_message, alarms, stack)

@@ -59,12 +59,17 @@ def latency(model: str, source: Path | str | int, work: Path, *, hardware_decode
     stop = threading.Event()
     summary = edgecount.run(
         source,
-        edgecount.RunOptions(model, "tensorrt", realtime=isinstance(source, Path), hardware_decode=hardware_decode),
+        edgecount.RunOptions(
+            model, "tensorrt", realtime=isinstance(source, Path), hardware_decode=hardware_decode, give_up=0
+        ),
         out=tempfile.mkdtemp(dir=work),
         on_step=lambda step: stop.set() if step.frame.time_s > CAMERA_S else None,
         stop=stop,
     ).summary
-    p99_ms, problems = summary.latency_ms["p99"], [e["message"] for e in summary.events if e["kind"] == "source"]
+    p99_ms, problems = (
+        summary.latency_ms["p99"],
+        [e["message"] for e in summary.events if e["kind"] in ("source", "gap")],
+    )
     result = f"p99 {p99_ms:.1f} ms of {P99_TARGET_MS[model]:g}. {summary.frames} frames, {summary.dropped} dropped."
     passed = summary.frames > 0 and p99_ms <= P99_TARGET_MS[model] and not problems
     return passed, " ".join([result, *problems]), json.loads(summary.to_json())

@@ -212,7 +212,14 @@ def test_help_imports_nothing_heavy():
 def test_a_run_loads_one_runtime_and_no_torch_or_telemetry(clip, tmp_path, backend):
     (tmp_path / "home").mkdir()
     code = f"import edgecount; edgecount.run({str(clip.path)!r}, edgecount.RunOptions(backend={backend!r}))"
-    modules = modules_after(code, env={"HOME": str(tmp_path / "home"), "PYTHONPATH": os.environ.get("PYTHONPATH", "")})
+    modules = modules_after(
+        code,
+        env={
+            "HOME": str(tmp_path / "home"),
+            "EDGECOUNT_CACHE": "cache",
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+        },
+    )
     assert len({"openvino", "onnxruntime"} & modules) == 1
     assert not {"torch", "openvino_telemetry"} & modules
     assert not list((tmp_path / "home").iterdir()), "telemetry keeps an identifier under the home folder"

@@ -26,8 +26,8 @@ SAME_AP = 0.001
 
 class Candidate(NamedTuple):
     benchmark: Benchmark
-    ap50: float | None
-    count_mae: float | None
+    ap50: float | None = None
+    count_mae: float | None = None
 
     @property
     def flags(self) -> str:
@@ -84,11 +84,12 @@ def compare(
             failed.add((backend, precision))
             left_out.append(f"{backend}, {precision}: {error}")
             continue
-        scores = None
+        candidate = Candidate(timed)
         if labels is not None:
             detector = Detector(sized, backend, plan=CpuPlan(precision=precision))
             scores = evaluate(labels, [detector], conf=options.conf)[0].scores
-        candidates.append(Candidate(timed, scores and scores.ap50, scores and scores.mae))
+            candidate = Candidate(timed, scores.ap50, scores.mae)
+        candidates.append(candidate)
     if not candidates:
         raise EdgecountError(left_out[0].partition(": ")[2] if left_out else "No back end has that precision.")
     return Comparison(candidates, _choose(candidates, own), left_out)

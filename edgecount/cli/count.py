@@ -36,9 +36,10 @@ def count(
     from edgecount.detection.detector import Detector
     from edgecount.detection.model import open_model
     from edgecount.sources.photos import find_photos
-    from edgecount.stills import count_photos
+    from edgecount.stills import count_photos, plan_for
 
-    paths, detector = find_photos(photos), Detector(open_model(model, layout), backend, classes=classes or ())
+    paths = find_photos(photos)
+    detector = Detector(open_model(model, layout), backend, classes=classes or (), plan=plan_for(len(paths)))
     counted = count_photos(
         paths, detector, conf=conf, soft_nms=soft_nms, tile=tile, out=out, labels=labels, label_format=label_format
     )

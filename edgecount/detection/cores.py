@@ -1,7 +1,9 @@
 """How a model uses the CPU."""
 
+import ctypes
 import os
 import platform
+from contextlib import suppress
 from typing import NamedTuple
 
 MAX_WORKERS = 4
@@ -16,6 +18,8 @@ class CpuPlan(NamedTuple):
     threads: int | None = None
     """For each of them. By default every core."""
     precision: str = "auto"
+    cached: bool = False
+    """Keep the compiled model on the disk. It suits a run, which has one size."""
 
     @classmethod
     def for_throughput(cls, cores: int | None = None, precision: str = "auto") -> "CpuPlan":
@@ -30,3 +34,9 @@ def usable_cores() -> int:
 
 def is_x86() -> bool:
     return platform.machine().lower() in ("x86_64", "amd64")
+
+
+def return_freed_memory() -> None:
+    """Loading a model leaves a tenth of a run's memory free, but in a heap that other threads never use."""
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)

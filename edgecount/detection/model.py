@@ -77,14 +77,16 @@ def open_model(model: str | Path | Model, layout: str | None = None) -> Model:
     path = find_model(model)
     refuse_if_huge(path)
     content = path.read_bytes()
-    is_ours = FORMAT_KEY in _metadata(content, path)
+    metadata = _metadata(content, path)
+    is_ours = FORMAT_KEY in metadata
     if not is_ours or b"location" in content:  # the key of any external data
         from edgecount.detection.foreign import adapt
         from edgecount.detection.onnx_file import read_whole
 
         graph = read_whole(path)
         content = (graph if is_ours else adapt(graph, path, layout)).SerializeToString()
-    return Model(str(model), path, read_info(_metadata(content, path), path), content)
+        metadata = _metadata(content, path)
+    return Model(str(model), path, read_info(metadata, path), content)
 
 
 def _metadata(content: bytes, path: Path) -> dict[str, str]:

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecount.types import Detections, Flags, Floats, Image, Size
+from edgecount.detection._nms import boxes_held, survivors
+from edgecount.types import Detections, Floats, Image, Size
 
 STRIDE = 32
 """A network's input sides are multiples of this."""
@@ -35,7 +36,7 @@ def padded(size: Size) -> Size:
 def letterbox(image: Image, size: Size) -> Image:
     """Scale to `size`, then pad right and below."""
     image = resize(image, size)
-    right, below = np.subtract(padded(size), size).tolist()
+    right, below = (-side % STRIDE for side in size)
     if below or right:
         image = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3)
     return np.ascontiguousarray(image)
@@ -60,15 +61,17 @@ def select_boxes(
     found = Detections(boxes, np.where((boxes[:, 2:] > boxes[:, :2]).all(1), rows[:, 4], 0), rows[:, 5])
     found = soften(found, min_score) if soft_nms else suppress(found, plain_iou or NMS_IOU)
     if not plain_iou:
-        found.scores[_is_cluster(found.boxes, found.scores)] *= CLUSTER_SCORE_SHARE
+        # A box around two objects that have boxes of their own is not a third object.
+        found.scores[boxes_held(found.boxes, found.scores, INSIDE_SHARE, MEMBER_SCORE_SHARE) >= 2] *= (
+            CLUSTER_SCORE_SHARE
+        )
     order = np.argsort(-found.scores, kind="stable")
     return found[order[found.scores[order] >= min_score]]
 
 
 def suppress(found: Detections, max_iou: float = NMS_IOU) -> Detections:
     """NMS. It ignores the class: one object seen as two classes is still one object to count."""
-    rectangles = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
-    return found[np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), found.scores.tolist(), 0, max_iou), np.intp)]
+    return found[survivors(found.boxes, found.scores, np.argsort(-found.scores, kind="stable"), max_iou)]
 
 
 def soften(found: Detections, min_score: float) -> Detections:
@@ -99,9 +102,3 @@ def _shared_area(first: Floats, second: Floats) -> Floats:
         for i in (0, 1)
     )
     return np.asarray(np.maximum(across, 0) * np.maximum(down, 0))
-
-
-def _is_cluster(boxes: Floats, scores: Floats) -> Flags:
-    """A box around two objects that have boxes of their own is not a third object."""
-    holds = (_shared_area(boxes, boxes) > INSIDE_SHARE * _area(boxes)) & (scores > MEMBER_SCORE_SHARE * scores[:, None])
-    return np.asarray(holds.sum(1) > 2)  # each box holds itself

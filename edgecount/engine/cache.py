@@ -1,4 +1,4 @@
-"""The folder that keeps compiled kernels, engines and timings. All of it can be made again."""
+"""The folder that keeps compiled kernels and models, engines and timings. All of it can be made again."""
 
 import fcntl
 import hashlib

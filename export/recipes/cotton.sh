@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Trains the bundled models. EDGECOUNT_DATA is the data folder of docs/development.md. Run it again to carry on.
 # To bundle one, copy its model.onnx to edgecount/models/NAME.onnx and its weights.safetensors to
-# export/edgecount_export/bundled/NAME.safetensors, then update its model card.
+# export/edgecount_export/bundled/NAME.safetensors, then update its model card. cotton-int8.onnx goes beside
+# cotton.onnx, and must be made from it.
 set -euo pipefail
 recipes="$(dirname "$0")"
 out="${1:-runs/bundled}"
@@ -18,4 +19,6 @@ train() {
 python "$recipes/render_negatives.py" "$out/negatives"
 train first-stage
 train cotton --weights "$out/first-stage/weights.safetensors"
+[[ -e "$out/cotton-int8.onnx" ]] ||
+    python -m edgecount export "$out/cotton/model.onnx" --int8 "$EDGECOUNT_DATA/cotton/train/images" --out "$out/cotton-int8.onnx"
 train cotton-dcn --teacher "$out/first-stage/weights.safetensors"
