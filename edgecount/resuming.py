@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
@@ -16,6 +16,7 @@ from edgecount.outputs.report import Record
 from edgecount.outputs.schema import RECORD_NAME
 from edgecount.outputs.segments import RowTally
 from edgecount.sources.photos import visible_files
+from edgecount.sources.source import Source
 from edgecount.types import Frame
 
 SAME_OUTING_S = 6 * 3600
@@ -59,10 +60,12 @@ class Progress:
     elapsed_s: float = 0.0
     row: RowTally = field(default_factory=RowTally)
 
-    def follow_on(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        """Leaves out the frames that are counted already."""
+    def follow_on(self, source: Source, longest_side: int, *, full: bool) -> Iterator[Frame]:
+        """Its frames, less those that are counted already."""
         sitting = self.sittings[-1]
-        for frame in frames:
+        if source.pace and self.frame > sitting.frame_shift:
+            source.pace.begin_at(self.time_s - sitting.time_shift_s + 1e-6)
+        for frame in source.frames(longest_side, full=full):
             if sitting.frame_shift:
                 frame = replace(
                     frame, number=frame.number + sitting.frame_shift, time_s=frame.time_s + sitting.time_shift_s

@@ -4,7 +4,7 @@ import itertools
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -223,8 +223,10 @@ def _begin(
     folder = stack.enter_context(closing(claim_new(out))).folder
     try:
         create_record(folder / RECORD_NAME, description | progress.described())
-    except sqlite3.Error as error:
-        raise EdgecountError(f"Cannot write {folder / RECORD_NAME}: {error}. Free some space.") from None
+    except (EdgecountError, OSError):
+        with suppress(OSError):
+            folder.rmdir()  # a service would leave one at each try
+        raise
     return folder, progress, counter
 
 
@@ -246,7 +248,7 @@ def _frames(
 ) -> Iterable[Frame]:
     """All that happens on the source's thread. The recording thus has the frames that the loop drops too."""
     full = options.save_video or (options.record and not source.coded)
-    frames = progress.follow_on(source.frames(finder.longest_side, full=full))
+    frames = progress.follow_on(source, finder.longest_side, full=full)
     if options.record:
         recorder = Recorder(folder / RECORDING_NAME, source.fps, options.record_limit * 1e9, alarms)
         backlog, patience_s = RECORDING_BACKLOG[source.coded], LIVE_PATIENCE_S if source.live else None

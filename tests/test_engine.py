@@ -197,7 +197,9 @@ def test_a_run_takes_the_engine_that_was_built_last(gpu):
     model = shrunk("cotton")
     build_engine(model)
     chosen = build_engine(model, BuildOptions(precision="fp32"))
-    assert builder.engine_for(edgecount.open_model(model), Size(256, 160), print) == chosen.path
+    assert builder.engine_for(edgecount.open_model(model), Size(256, 160), print) == chosen
+    assert builder.engine_for(edgecount.open_model(model), Size(256, 160), print, "fp16").key.precision == "fp16"
+    assert builder.engine_for(edgecount.open_model(model), Size(256, 160), print) == chosen
 
 
 def test_an_engine_of_another_tensorrt_or_a_damaged_one_is_built_again(gpu, caplog):

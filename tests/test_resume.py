@@ -218,6 +218,13 @@ def test_a_recording_that_a_kill_cut_off_is_recounted(cli, clip):
         run.until(lambda: run.total["frame"] > 50)
     Path("row/recording/000002.mkv").touch()
     assert cli.json("run", "row")["frames"] > 15
+    assert cli.json("run", clip.path, "--record", "--resume", "--out", "row")["ending"] == "end"
+    again, whole = cli.json("run", "row"), cli.json("run", clip.path)
+    assert (again["frames"], again["dropped"], again["count"]) == (
+        whole["frames"],
+        0,
+        pytest.approx(whole["count"], abs=1),
+    )
 
 
 def test_each_counted_object_has_a_thumbnail(cli, clip):

@@ -5,7 +5,7 @@ import json
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from edgecount.counting.results import Memory, News
+from edgecount.errors import EdgecountError
 from edgecount.files import replacing, sync
 from edgecount.outputs.output import Step
 from edgecount.outputs.schema import SCHEMA, TABLES
@@ -36,7 +37,7 @@ Batch = defaultdict[str, list[Any]]
 
 def create_record(path: Path, description: dict[str, Any]) -> None:
     """It appears whole or not at all."""
-    with replacing(path) as partial, contextlib.closing(sqlite3.connect(partial)) as database:
+    with _writing(path), replacing(path) as partial, contextlib.closing(sqlite3.connect(partial)) as database:
         database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {SCHEMA}")
         _insert(database, Batch(list, run=_described(description)))
         database.execute("PRAGMA journal_mode = WAL")
@@ -50,8 +51,9 @@ class RecordWriter:
     def __init__(self, path: Path, alarm: Alarm, *, live: bool, elapsed_s: float = 0) -> None:
         """A source that is not `live` can wait for a slow disk. `elapsed_s` is what earlier sittings took."""
         self._path, self._alarm, self._live, self._elapsed_s = path, alarm, live, elapsed_s
-        self._database = sqlite3.connect(path, BUSY_WAIT_S, check_same_thread=False)
-        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        with _writing(path):
+            self._database = sqlite3.connect(path, BUSY_WAIT_S, check_same_thread=False)
+            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
         self._batch, self._unsaved = Batch(list), Batch(list)
         self._writer = ThreadPoolExecutor(1, "edgecount-record")
         self._writing: Future[None] = self._writer.submit(lambda: None)
@@ -155,6 +157,16 @@ class RecordWriter:
                 _insert(rescued, Batch(list, {table: self._database.execute(f"SELECT * FROM {table}").fetchall()}))
         _insert(rescued, Batch(list, {table: self._unsaved[table] for table in kept}))
         return rescued
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise EdgecountError(
+            f"Cannot write {path}: {error}. Check the free space, and that nothing has it open."
+        ) from None
 
 
 def _described(description: dict[str, Any]) -> list[tuple[str, str]]:

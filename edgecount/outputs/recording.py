@@ -92,8 +92,8 @@ class Recorder:
     def _look_after_the_disk(self) -> None:
         if self._part and self._path.exists():
             sync(self._path)
-        was_full, free = self._is_full, shutil.disk_usage(self._folder).free
-        self._is_full = free < KEPT_FREE_BYTES * (1.2 if was_full else 1)
+        was_full, disk = self._is_full, shutil.disk_usage(self._folder)
+        self._is_full = disk.free < min(KEPT_FREE_BYTES, disk.total / 4) * (1.2 if was_full else 1)
         if self._is_full and not was_full:
             self.close()
             self._alarm("recording", "The disk is nearly full, so the recording stops until there is room.")

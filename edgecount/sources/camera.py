@@ -44,6 +44,7 @@ class CameraSource:
 
     live = True
     frame_count: int | None = None
+    pace = None
 
     def __init__(self, camera: int | str, name: str, options: RunOptions) -> None:
         """`camera` is its number or its device."""
@@ -99,7 +100,8 @@ class CameraSource:
             yield Frame(number, time_s, arrival_s, self.size, scaled, whole, coded, laps.spent_s)
 
     def close(self) -> None:
-        self._resources.close()
+        with _quietly():
+            self._resources.close()
 
     def _start(self, mode: v4l2.Mode) -> None:
         capture = self._capture

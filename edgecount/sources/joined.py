@@ -12,7 +12,7 @@ from edgecount.types import Frame
 
 
 class JoinedSource:
-    coded = False
+    coded, pace = False, None
 
     def __init__(self, paths: Sequence[str | Path], open_part: Callable[[str | Path], Source]) -> None:
         """In the order given, unless that is a shell's, which puts part10 before part2."""

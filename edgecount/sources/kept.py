@@ -1,5 +1,6 @@
 """The stream that `--record` kept, as a source."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from edgecount.sources.video import VideoSource
 from edgecount.types import Frame
 
 RECORDING_NAME = "recording"
+TICK_S = 0.001
 PARTS = "[0-9][0-9][0-9][0-9][0-9][0-9].mkv"
 
 
@@ -24,6 +26,7 @@ class KeptSource:
 
     coded = False
     frame_count: int | None = None
+    pace = None
 
     def __init__(self, folder: Path, *, realtime: bool) -> None:
         self.name, self.live, self._parts = str(folder), realtime, sorted(folder.glob(PARTS))
@@ -35,18 +38,22 @@ class KeptSource:
         raise EdgecountError(f"{folder} holds no readable video. Check that it was copied whole.")
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
-        number = 0
+        number, time_s = 0, -math.inf
         for path in self._parts:
             try:
-                part, before = VideoSource(path, realtime=self.live), number
+                part = VideoSource(path, realtime=self.live)
             except EdgecountError:  # the power went just as it was begun
                 self.problems.append(f"{path} holds no readable frame, and was left out.")
                 continue
             with closing(part):
+                part.pace.begin_at(
+                    time_s + TICK_S - part.start_s
+                )  # it starts at a key frame, maybe before the last ended
+                before = None
                 for frame in part.frames(longest_side, full=full):
-                    number = before + frame.number
-                    frame = replace(frame, number=number, time_s=part.start_s + frame.time_s, coded=None)
-                    yield refit(frame, self.size, longest_side)
+                    before = number + 1 - frame.number if before is None else before
+                    number, time_s = before + frame.number, part.start_s + frame.time_s
+                    yield refit(replace(frame, number=number, time_s=time_s, coded=None), self.size, longest_side)
                 self.problems += part.problems
 
     def close(self) -> None:

@@ -57,6 +57,7 @@ class Reconnecting:
 
     live = True
     frame_count: int | None = None
+    pace = None
 
     def __init__(
         self, first: Source, reopen: Callable[[], Source], give_up_s: float, alarm: Alarm, ended: threading.Event

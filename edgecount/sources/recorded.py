@@ -27,6 +27,7 @@ class PictureSource:
         self.name, self.fps, self.live = name, fps, realtime
         self.frame_count: int | None = count
         self.problems: list[str] = []
+        self.pace = Pace(fps, realtime=realtime)
         self._pictures, probe = itertools.tee(pictures)
         first = next((image for _, decode in probe if (image := self._read(decode)) is not None), None)
         if first is None:
@@ -35,9 +36,8 @@ class PictureSource:
         self.problems.clear()
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
-        pace = Pace(self.fps, realtime=self.live)
         for number, (time_s, decode) in enumerate(self._pictures, 1):
-            arrival_s, laps = pace.wait(time_s), Laps()
+            arrival_s, laps = self.pace.wait(time_s), Laps()
             if arrival_s is None or (image := self._read(decode)) is None:
                 continue
             laps.end("decode")

@@ -1,5 +1,8 @@
 """What every source of frames offers."""
 
+from __future__ import annotations
+
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +23,11 @@ class Source(Protocol):
     """Its frames carry their compressed form, which can be recorded as it is."""
     problems: list[str]
     """What went wrong while reading, in words for the user."""
+
+    @property
+    def pace(self) -> Pace | None:
+        """If its frames can be passed over at little cost."""
+        ...
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
         """Frames whose `image` has this longest side, and with `full` their `full_image` too."""
@@ -42,11 +50,17 @@ class Pace:
     def __init__(self, fps: float, *, realtime: bool) -> None:
         self._realtime, self._period_s = realtime, 1 / fps
         self._zero_s: float | None = None
-        self._released_s = 0.0
+        self._released_s, self._begin_s = 0.0, -math.inf
+
+    def begin_at(self, time_s: float) -> None:
+        """Earlier frames are passed over, with no waiting."""
+        self._begin_s = time_s
 
     def wait(self, time_s: float) -> float | None:
         """The frame's arrival on the monotonic clock, or None if the next one is due already."""
-        now_s = time.monotonic()
+        if time_s < self._begin_s:
+            return None
+        now_s, self._begin_s = time.monotonic(), -math.inf
         if not self._realtime:
             return now_s
         if self._zero_s is None:
@@ -69,11 +83,11 @@ class BlankSource:
         self.name, self.size, self.fps, self.live = "", size, fps, realtime
         self.frame_count: int | None = frame_count
         self.problems: list[str] = []
+        self.pace = Pace(fps, realtime=realtime)
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
-        pace = Pace(self.fps, realtime=self.live)
         for index in range(self.frame_count or 0):
-            if (arrival_s := pace.wait(index / self.fps)) is not None:
+            if (arrival_s := self.pace.wait(index / self.fps)) is not None:
                 yield Frame(index + 1, index / self.fps, arrival_s, self.size)
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ import io
 import itertools
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +76,12 @@ class DecodedSource:
         )
         self._template = blank_container().add_stream_from_template(stream, opaque=True) if self.coded else None
 
+    @cached_property
+    def pace(self) -> Pace:
+        return Pace(self.fps, realtime=self._realtime)
+
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
         small, scaler, converter = self.size.fit(longest_side), VideoReformatter(), VideoReformatter()
-        self._pace = Pace(self.fps, realtime=self._realtime)
         start_s, stamp_s = None, -1 / self.fps
         laps = Laps()
         for frame in self.decoded:
@@ -103,7 +107,7 @@ class DecodedSource:
 
     def _timed(self, stamp_s: float, laps: Laps) -> tuple[float, float] | None:
         """A frame's time and arrival, or None to drop it."""
-        arrival_s = self._pace.wait(stamp_s)
+        arrival_s = self.pace.wait(stamp_s)
         # A camera's frame has still to be decoded when it arrives.
         return None if arrival_s is None else (stamp_s, arrival_s - laps.spent_s["decode"])
 
