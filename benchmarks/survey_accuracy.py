@@ -1,6 +1,6 @@
 """How right a survey is: plot totals on rendered trials, and how often the 90% intervals hold the truth.
 
-python benchmarks/survey_accuracy.py [--trials N] [--pictures]
+python benchmarks/survey_accuracy.py [--trials N] [--keep DIR]
 """
 
 import argparse
@@ -42,42 +42,42 @@ def coverage(kind: str, hand_counted: int, seeds: Iterable[int]) -> tuple[float,
     return float(np.mean(plots)), float(np.mean(totals))
 
 
-def trial(seed: int, pictures: bool) -> tuple[list[float], list[bool]]:
+def score(folder: Path, truths: list[field.Truth], pictures: bool) -> tuple[list[float], list[bool]]:
     """Each plot's error, and for those not counted by hand whether the interval holds all that grew."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name, "trial")
-        truths = field.simulate_field(folder, seed)
-        options = edgecount.RunOptions(
-            detections=folder / "boxes.txt",
-            gps=folder / "drive.nmea",
-            start=field.START.isoformat(),
-            side="left",
-            **({} if pictures else {"size": field.SCENE.size, "fps": field.SCENE.fps}),
-        )
-        run = edgecount.run(folder / "drive.mp4" if pictures else None, options, out=folder / "run").folder
-        choices = edgecount.SurveyOptions(plots=folder / "plots.geojson", hand_counts=folder / "hand-counts.csv")
-        pairs = list(zip(edgecount.survey_plots(run, choices).plots, truths, strict=True))
-    errors = [(plot.count or 0) / truth.visible - 1 for plot, truth in pairs]
+    options = edgecount.RunOptions(
+        detections=folder / "boxes.txt",
+        gps=folder / "drive.nmea",
+        start=field.START.isoformat(),
+        side="left",
+        **({} if pictures else {"size": field.SCENE.size, "fps": field.SCENE.fps}),
+    )
+    run = edgecount.run(folder / "drive.mp4" if pictures else None, options, out=folder / f"run-{pictures}").folder
+    choices = edgecount.SurveyOptions(plots=folder / "plots.geojson", hand_counts=folder / "hand-counts.csv")
+    pairs = list(zip(edgecount.survey_plots(run, choices).plots, truths, strict=True))
+    errors = [abs((plot.count or 0) / truth.visible - 1) for plot, truth in pairs]
     others = [(plot.corrected or (0, 0, 0), truth.grown) for plot, truth in pairs if plot.hand_count is None]
     return errors, [low <= grown <= high for (_, low, high), grown in others]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=8, help="rendered trials, of about 20 s each")
-    parser.add_argument("--pictures", action="store_true", help="give the counter the video as well as the boxes")
+    parser.add_argument("--trials", type=int, default=8, help="rendered trials, of about 30 s each")
+    parser.add_argument("--keep", help="a folder in which to leave them")
     arguments = parser.parse_args()
     print("| Field | " + " | ".join(f"{count} hand counts" for count in (3, 6, 12)) + " |\n|---|---|---|---|")
     for kind in KINDS:
         cells = ("{:.1%}, {:.1%}".format(*coverage(kind, count, range(10_000, 14_000))) for count in (3, 6, 12))
         print(f"| {kind} | {' | '.join(cells)} |")
-    if arguments.trials:
-        errors, held = map(
-            np.array, zip(*(trial(seed, arguments.pictures) for seed in range(1, arguments.trials + 1)), strict=True)
-        )
-        errors = np.abs(errors)
-        print(f"{errors.size} plots: mean error {errors.mean():.1%}, worst {errors.max():.1%}, ", end="")
-        print(f"{(errors <= 0.05).sum()} within 5%. {held.sum()} of {held.size} intervals hold all that grew.")
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = {seed: Path(arguments.keep or scratch, str(seed)) for seed in range(1, arguments.trials + 1)}
+        trials = [(folder, field.simulate_field(folder, seed)) for seed, folder in folders.items()]
+        for pictures in (False, True) if trials else ():
+            errors, held = map(np.array, zip(*(score(*trial, pictures) for trial in trials), strict=True))
+            print(
+                f"{'With the video' if pictures else 'Boxes alone'}: {(errors <= 0.05).sum()} of {errors.size} plots "
+                f"within 5%, mean error {errors.mean():.1%}, worst {errors.max():.1%}. "
+                f"{held.sum()} of {held.size} intervals hold all that grew."
+            )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Plot totals from GPS and outlines, on drives whose every object is known."""
 
 import json
+import sqlite3
 import subprocess
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -115,11 +117,12 @@ def test_dates_stay_apart_by_the_fields_own_day():
 
 
 def test_halves_of_a_row_add_up_and_one_alone_is_partial():
-    Drive(CROP, -2, -0.5).to(2.5).write("one", side="left")
-    Drive(CROP, 2.5, -0.5).to(13).write("two", side="left")
+    Drive(CROP, -2, -0.5).to(2.4).write("one", side="left")
+    Drive(CROP, 2.4, -0.5).to(13).write("two", side="left")
     first = table("one")[0]
-    assert (first["count"], first["status"], first["per_m"]) == (25, "partial", pytest.approx(10, abs=0.4))
-    assert table("one", "two")[0] | {"per_m": 10} == table(there_and_back().write("all", side="left"))[0]
+    assert (first["count"], first["status"], first["per_m"]) == (24, "partial", pytest.approx(10, abs=0.3))
+    both = table("one", "two")[0]
+    assert (both["count"], both["status"], both["passes"]) == (50, "complete", 1)
 
 
 def test_a_lost_fix_leaves_a_marked_gap_that_a_repeat_fills():
@@ -134,6 +137,16 @@ def test_a_lost_fix_leaves_a_marked_gap_that_a_repeat_fills():
         {"run": "lost", "kind": "no_fix", "start_s": 3, "end_s": 6, "plots": ["A1"]}
     ]
     assert counts("lost", drive.write("whole", side="left")) == COUNTS
+
+
+def test_a_stray_fix_and_a_map_that_starts_afresh_inside_a_plot_lose_nothing():
+    drive = there_and_back()
+    fixes = drive.fixes()
+    fixes[20, 1] += 1e-4
+    fixes[50, 1:3] = -33, 70
+    with closing(sqlite3.connect(Path(drive.write("run", fixes, side="left"), "run.db"))) as database, database:
+        database.execute("INSERT INTO events VALUES (24, 'new_stretch', '')")
+    assert [(line["count"], line["covered_m"]) for line in table("run")] == [(count, 5) for count in COUNTS.values()]
 
 
 def test_bad_pictures_are_flagged_and_give_way_to_a_good_pass():

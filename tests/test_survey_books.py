@@ -84,6 +84,7 @@ def test_segments_and_a_row_length_give_counts_per_metre():
         (BOOK.replace(",", ";").replace("4.5", "4.500"), "thousands or decimals"),
         ("a\nb\nc\nd\ne\nf\n", "--name-field"),
         ("\n", "empty"),
+        ("Plot\nskip\n", "skips every segment"),
     ],
 )
 def test_a_book_that_does_not_fit_is_refused(book, cause):
@@ -164,6 +165,13 @@ def test_hand_counts_of_part_of_a_row_and_a_slip_of_the_finger():
         0
     ].correction.factor == pytest.approx(1.5)
     assert "hand count of e is far" in survey(hand="Plot,Count\n007,480\n12,800\ne,9500\n").notes[0]
+
+
+def test_a_length_that_may_be_each_rows_or_all_that_was_counted_is_refused():
+    book, hand = "Plot,Row,Length\nA,1,5\nA,2,5\nturn\nB,1,5\nB,2,5\n", "Plot,Length,Count\nA,5,900\nB,5,1500\n"
+    with pytest.raises(EdgecountError, match="one of A's 2 rows"):
+        survey(book, hand=hand)
+    assert survey(book, hand=hand.replace("Length", "Length counted")).calibrations[0].correction.factor == 2
 
 
 def test_each_day_has_its_own_correction():

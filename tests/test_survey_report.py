@@ -39,7 +39,7 @@ def test_the_walk_through_counts_every_plot_within_5_percent(capsys):
     plots, truths = read_csv("trial/report/plots.csv"), read_csv("trial/truth.csv")
     assert [plot["name"] for plot in plots] == [truth["plot"] for truth in truths] and len(plots) == 12
     assert [float(plot["count"]) for plot in plots] == pytest.approx([int(one["visible"]) for one in truths], rel=0.05)
-    assert all(float(plot["lb_acre"]) > 300 for plot in plots)
+    assert {plot["status"] for plot in plots} == {"complete"} and all(float(plot["lb_acre"]) > 300 for plot in plots)
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     assert f"101 {plots[0]['count']}" in capsys.readouterr().out and Path("reports/001/report.html").exists()
 

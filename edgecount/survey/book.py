@@ -61,6 +61,8 @@ def read_book(path: Path, runs: Sequence[Run], options: SurveyOptions) -> Book:
     if not 0 < len(table.rows) <= MAX_PLOTS:
         raise EdgecountError(f"{path} lists {len(table.rows):,} plots. A field book takes 1 to {MAX_PLOTS:,}.")
     plots, lines = _read_lines(table, name, options.row_length)
+    if not plots:
+        raise EdgecountError(f"{path} skips every segment. Name at least one plot.")
     if not any(line.side for line in lines):
         if any(len({run.side for run in runs if run.day == day} - {None}) > 1 for day in {run.day for run in runs}):
             raise EdgecountError(

@@ -24,6 +24,7 @@ from edgecount.types import Floats
 LEVEL = 0.9
 MIN_PLOTS = 2
 LB_ACRE_PER_KG_HA = 0.40468564224 / 0.45359237
+LOW_FACTOR = 0.8
 ODD_RATIO = 2.0
 """A plot whose hand count is this many times more, or less, than the others predict may hold a typing mistake."""
 
@@ -119,6 +120,10 @@ def _doubts(used: Sequence[HandCount], correction: Correction) -> list[str]:
     ratios = ratios / max(np.median(ratios), 1e-9)
     odd = [hand.result.name for hand, ratio in zip(used, ratios, strict=True) if not 1 / ODD_RATIO < ratio < ODD_RATIO]
     doubts = [f"The hand count of {listed(odd)} is far from what the others suggest. Check it."] * bool(odd)
+    if correction.factor < LOW_FACTOR:
+        doubts.append(
+            "The hand counts are well below the camera's. If they are of part of a plot, add a Length column."
+        )
     if any(hand.result.status != COMPLETE and not hand.length_m for hand in used):
         doubts.append("The camera passed only some rows of each plot. The hand counts are taken to be of those rows.")
     return doubts

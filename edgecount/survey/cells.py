@@ -12,6 +12,11 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if risky else cell
 
 
+def encodable(text: str) -> str:
+    """JSON and file names can hold halves of characters, which no UTF-8 file can."""
+    return text.encode("utf-8", "replace").decode()
+
+
 def one_line(text: str) -> str:
     """A user's text, fit for a terminal."""
     return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())

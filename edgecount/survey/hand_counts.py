@@ -1,5 +1,6 @@
 """Hand counts of some plots, as people type them."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -91,6 +92,12 @@ def read_hand_counts(
             part = "" if row_column in (None, name) else folded(row.cells[row_column or 0])
             if length_m is not None and length_m <= 0:
                 raise table.error(row, "the length that was counted must be above 0")
+            if length_m and not part and _is_row_length(result, length_m, title_key(table.header[length or 0])):
+                raise table.error(
+                    row,
+                    f"the length is that of one of {plot}'s {len(result.rows)} rows. Remove the column if all were "
+                    "counted, or call it Length counted",
+                )
             if part in entries[id(result)]:
                 raise table.error(row, f"{plot} is counted again. Keep one line, or add a Row column if they add up")
             entries[id(result)][part] = HandCount(result, value, length_m)
@@ -101,6 +108,13 @@ def read_hand_counts(
     if blank and len(blank) <= len(entries):  # otherwise it is a whole field book, with a few plots filled in
         notes.append(f"{path.name} has no count for {listed(blank)}.")
     return [_summed(list(parts.values())) for parts in entries.values()]
+
+
+def _is_row_length(result: PlotResult, length_m: float, title: str) -> bool:
+    """Hand counts are often typed into the field book, whose Length is each row's and not what was counted."""
+    if title in SAMPLE_TITLES[:3] or len(result.rows) < 2:
+        return False
+    return math.isclose(length_m, result.rows[0].length_m or 0, rel_tol=0.15)
 
 
 def _is_entry(row: Row, name: int, names: _Names) -> bool:

@@ -19,7 +19,7 @@ from pyproj.exceptions import ProjError
 from shapely.errors import ShapelyError
 
 from edgecount.errors import EdgecountError
-from edgecount.survey.cells import listed, one_line
+from edgecount.survey.cells import encodable, listed, one_line
 from edgecount.survey.options import SurveyOptions
 from edgecount.survey.tables import find_title, title_key
 
@@ -77,6 +77,8 @@ def read_plots(path: Path, options: SurveyOptions, notes: list[str]) -> list[Plo
         Plot(name or "unnamed", {title: row.get(title) for title in titles}, outline)
         for name, row, outline in zip(names, rows, outlines, strict=True)
     ]
+    if all(outline.is_empty for outline in outlines):
+        raise EdgecountError(f"The polygons of {path} have no area. Export them again with more decimals.")
     return _told_apart(plots, notes)
 
 
@@ -100,7 +102,7 @@ def _read_geojson(path: Path) -> tuple[Any, list[dict[str, Any]], str | None]:
         crs = content["crs"]["properties"].get("name") if content.get("crs") else "EPSG:4326"
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError, ShapelyError):
         raise EdgecountError(f"{path} is not readable GeoJSON. Export it again from your GIS.") from None
-    return shapes, [{title: _plain(value) for title, value in row.items()} for row in rows], crs
+    return shapes, [{encodable(title): _plain(value) for title, value in row.items()} for row in rows], crs
 
 
 def _read_layer(path: Path, layer: str | None) -> tuple[Any, list[dict[str, Any]], str | None]:
@@ -152,7 +154,9 @@ def _gdal_source(path: Path) -> str:
 def _plain(value: Any) -> str | int | float | None:
     if isinstance(value, float):
         return None if not np.isfinite(value) else int(value) if value.is_integer() and abs(value) < 1e15 else value
-    if value is None or isinstance(value, str) or (type(value) is int and abs(value) < 1e15):
+    if isinstance(value, str):
+        return encodable(value)
+    if value is None or (type(value) is int and abs(value) < 1e15):
         return value
     return json.dumps(value, default=str, ensure_ascii=False)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from edgecount.errors import EdgecountError
 from edgecount.outputs.report import Record
+from edgecount.survey.cells import encodable
 from edgecount.survey.options import SurveyOptions
 from edgecount.survey.start import parse_start, recorded_start
 from edgecount.types import Floats, Ints
@@ -104,7 +105,7 @@ def load_runs(paths: Sequence[Path], options: SurveyOptions) -> list[Run]:
             room -= record.rows("SELECT count(*) FROM objects").fetchone()[0]
             if room < 0:
                 raise EdgecountError(f"The runs hold over {MAX_OBJECTS:,} objects. Report on fewer at a time.")
-            runs.append(load_run(record, options, name.relative_to(parent).as_posix()))
+            runs.append(load_run(record, options, encodable(name.relative_to(parent).as_posix())))
     if not options.side:
         return runs
     # --side corrects one camera. Where the runs name two, it only fills in for those that name none.

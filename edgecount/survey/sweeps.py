@@ -138,10 +138,12 @@ class Sweep:
 
     def _passes_of(self, plot: int, axis: Floats, steps: Ints, objects: Ints) -> Iterator[Pass]:
         across_m, errors_m = self._sights_m[steps] @ left_of(axis), self._steps.error_m[steps]
-        new = np.diff(self._steps.lap[steps]) >= 0.5
-        new |= np.diff(self._steps.heading[steps] @ axis > 0)
-        new |= np.abs(np.diff(across_m)) > SETTINGS.same_row * self.spacing_m + 4 * errors_m[1:]
+        elsewhere = np.diff(self._steps.heading[steps] @ axis > 0)
+        elsewhere |= np.abs(np.diff(across_m)) > SETTINGS.same_row * self.spacing_m + 4 * errors_m[1:]
+        new = elsewhere | (np.diff(self._steps.lap[steps]) >= 0.5)
         edges = np.concatenate([[0], np.flatnonzero(new) + 1, [len(steps)]])
+        # Where the map starts afresh just inside a plot, the short piece before it is no graze.
+        carried_on = {*(np.flatnonzero(new & ~elsewhere & (np.diff(steps) == 1)) + 1).tolist()}
         # Each object goes to the pass that is nearest in time.
         parting_s = (self._times_s[steps[edges[1:-1] - 1] + 1] + self._times_s[steps[edges[1:-1]]]) / 2
         shares = np.split(objects, np.searchsorted(self.run.times_s[objects], parting_s))
@@ -151,7 +153,7 @@ class Sweep:
             part = steps[first:end]
             along_m = self._points_m[own] @ axis
             ends_m = np.sort(np.column_stack([self._ends_m[part] @ axis, self._ends_m[part + 1] @ axis]), axis=1)
-            if np.ptp(ends_m) < least_m:
+            if np.ptp(ends_m) < least_m and not carried_on & {first, end}:
                 continue
             # What was in view at the start and the end of the run lies beyond the track.
             for step, beyond in ((0, self.run.times_s[own] <= first_s), (-1, self.run.times_s[own] >= last_s)):

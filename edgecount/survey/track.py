@@ -11,7 +11,7 @@ from edgecount.outputs.report import Record
 from edgecount.survey.ground import MAX_REACH_M, Ground, left_of, unit
 from edgecount.survey.options import SIDES
 from edgecount.survey.runs import CropMotion, Run, Stretch
-from edgecount.types import Floats, Ints
+from edgecount.types import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ class Track:
         self.run = run
         points_m = ground.metres(run.fixes[:, [2, 1]])
         near = (np.abs(points_m) < 2 * MAX_REACH_M).all(1)
+        near[near] = ~_spikes(run.fixes[near, 0], points_m[near])
         self._times_s, self._points_m, errors_m = run.fixes[near, 0], points_m[near], run.fixes[near, 3]
         self._noise_m = _noise_m(self._times_s, self._points_m)
         self._pieces = self._unbroken()
@@ -194,6 +195,15 @@ def _noise_m(times_s: Floats, points_m: Floats) -> float:
     share = ((times_s[1:-1] - times_s[:-2]) / (times_s[2:] - times_s[:-2]))[:, None]
     off_m = np.linalg.norm(points_m[1:-1] - (1 - share) * points_m[:-2] - share * points_m[2:], axis=1)
     return float(np.median(off_m)) / math.sqrt(1.5 * 2 * math.log(2))  # Rayleigh's median, at 1.5 times the variance
+
+
+def _spikes(times_s: Floats, points_m: Floats) -> Flags:
+    """Single fixes that jump away and back. The path is drawn straight past them."""
+    spikes = np.zeros(len(times_s), bool)
+    reach_m = SETTINGS.jump_m_s * np.diff(times_s) + SETTINGS.chord_noises * _noise_m(times_s, points_m)
+    jumps = np.linalg.norm(np.diff(points_m, axis=0), axis=1) > reach_m
+    spikes[1:-1] = jumps[1:] & jumps[:-1]
+    return spikes
 
 
 def _gears(chords_m: Floats, times_s: Floats, motion: CropMotion) -> Floats:
