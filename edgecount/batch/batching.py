@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from edgecount.batch.folders import TABLE_NAME, TICKET_NAME, Folders, Outcome, finished
-from edgecount.batch.workers import here, on_cluster, usable_cores
+from edgecount.batch.workers import here, on_cluster
+from edgecount.detection.cores import usable_cores
 from edgecount.errors import EdgecountError, extra
 from edgecount.files import replacing
 from edgecount.options import RunOptions

@@ -19,10 +19,6 @@ Place = tuple[Executor, Callable[[], str]]
 _Result = TypeVar("_Result")
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class _Processes(ThreadPoolExecutor):
     """Each thread has a process of its own. In one shared pool, a process that died would take all jobs with it."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgecount.cli.common import Backend, Classes, Conf, Json, Layout, Model, choice, say
+from edgecount.cli.common import Backend, Classes, Conf, Json, Layout, Model, Precision, choice, say
 from edgecount.cli.survey import Antenna, GpsError, RowDistance, Side, parse_antenna, parse_length, print_table
 from edgecount.options import RunOptions
 from edgecount.survey.cells import one_line
@@ -24,6 +24,8 @@ def batch(
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Count on this Dask scheduler.")] = None,
     model: Model = "cotton",
     backend: Backend = "auto",
+    precision: Precision = "auto",
+    input_size: Annotated[int | None, typer.Option(metavar="PX", help="As for run.")] = None,
     conf: Conf = None,
     classes: Classes = None,
     layout: Layout = None,
@@ -42,6 +44,8 @@ def batch(
     options = RunOptions(
         model=model,
         backend=backend,
+        precision=precision,
+        input_size=input_size,
         conf=conf,
         classes=classes or (),
         layout=layout,
