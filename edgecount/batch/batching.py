@@ -4,7 +4,7 @@ import csv
 import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
 from dataclasses import asdict, fields, replace
@@ -146,6 +146,7 @@ def _outcome(job: Future[str | None], planned: Outcome, out: Path) -> Outcome:
     except Exception as error:  # one video must not end the batch, whatever it does to its worker
         died = isinstance(error, BrokenProcessPool) or type(error).__name__ == "KilledWorker"
         cause = "Its process died, perhaps for lack of memory" if died else f"{type(error).__name__}: {error}"
+        cause = "The cluster gave it up, or its scheduler has gone" if isinstance(error, CancelledError) else cause
         problem = f"{cause}. Run the batch again to carry on."
     if not problem and (done := finished(replace(planned, status="counted"), out)):
         return done

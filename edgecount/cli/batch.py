@@ -1,6 +1,7 @@
 """`edgecount batch`."""
 
 import json
+import logging
 import signal
 from dataclasses import asdict
 from pathlib import Path
@@ -62,6 +63,8 @@ def batch(
     from edgecount.batch.batching import run_batch
     from edgecount.cli.progress import Bar
 
+    if cluster:  # Dask logs a traceback for each lost connection, which the outcomes tell in a line
+        logging.disable(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with Bar("Starting") as bar:

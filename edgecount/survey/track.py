@@ -64,7 +64,7 @@ class Track:
     def __init__(self, run: Run, ground: Ground) -> None:
         self.run = run
         points_m = ground.metres(run.fixes[:, [2, 1]])
-        near = (np.abs(points_m) < 2 * MAX_REACH_M).all(1)
+        near = np.asarray((np.abs(points_m) < 2 * MAX_REACH_M).all(1))
         near[near] = ~_spikes(run.fixes[near, 0], points_m[near])
         self._times_s, self._points_m, errors_m = run.fixes[near, 0], points_m[near], run.fixes[near, 3]
         self._noise_m = _noise_m(self._times_s, self._points_m)
