@@ -69,7 +69,7 @@ def main() -> None:
         cells = ("{:.1%}, {:.1%}".format(*coverage(kind, count, range(10_000, 14_000))) for count in (3, 6, 12))
         print(f"| {kind} | {' | '.join(cells)} |")
     with tempfile.TemporaryDirectory() as scratch:
-        folders = {seed: Path(arguments.keep or scratch, str(seed)) for seed in range(11, 11 + arguments.trials)}
+        folders = {seed: Path(arguments.keep or scratch, str(seed)) for seed in range(21, 21 + arguments.trials)}
         trials = [(folder, field.simulate_field(folder, seed)) for seed, folder in folders.items()]
         for pictures in (False, True) if trials else ():
             errors, held = map(np.array, zip(*(score(*trial, pictures) for trial in trials), strict=True))

@@ -7,6 +7,8 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from edgecount.batch.batching import run_batch as run_batch
+    from edgecount.bench.comparing import compare as compare
+    from edgecount.bench.measuring import benchmark as benchmark
     from edgecount.counting.identities import IdentityCounter as IdentityCounter
     from edgecount.counting.landmarks import MapCounter as MapCounter
     from edgecount.counting.line import LineCounter as LineCounter
@@ -42,7 +44,9 @@ _HOMES = {
     "RunOptions": "options",
     "SurveyOptions": "survey.options",
     "TrackerSettings": "tracking.bytetrack",
+    "benchmark": "bench.measuring",
     "build_engine": "engine.builder",
+    "compare": "bench.comparing",
     "count_photos": "stills",
     "evaluate": "evaluation.comparison",
     "export_int8": "graphs.cpu_int8",

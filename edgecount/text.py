@@ -1,7 +1,10 @@
-"""Names and addresses that people typed."""
+"""Users' text: comparing it, and making it safe to show or to save."""
 
+import itertools
 import re
 import unicodedata
+from collections.abc import Iterable
+from typing import Any
 
 
 def folded(name: str) -> str:
@@ -18,3 +21,24 @@ def without_secrets(url: str) -> str:
     if re.search(r"[/?#]", before):  # a password may lie on either side of the @
         place = "..."
     return f"{scheme}://" + re.sub(r"(/[^/?#]*[=&;%:].*|[?#].*)", "", place, flags=re.DOTALL)
+
+
+def inert(cell: Any) -> Any:
+    """A spreadsheet would run a text that starts like a formula. A negative number is none."""
+    risky = isinstance(cell, str) and re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"[-+]?\d*[.,]?\d*", cell)
+    return f"'{cell}" if risky else cell
+
+
+def encodable(text: str) -> str:
+    """JSON and file names can hold halves of characters, which no UTF-8 file can."""
+    return text.encode("utf-8", "replace").decode()
+
+
+def one_line(text: str) -> str:
+    """A user's text, fit for a terminal."""
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    shown = [one_line(name)[:40] for name in itertools.islice(filter(None, names), most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")

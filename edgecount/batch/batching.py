@@ -21,8 +21,7 @@ from edgecount.outputs.folder import Claim
 from edgecount.outputs.schema import RECORD_NAME
 from edgecount.sources.opening import BAG_SUFFIXES, VIDEO_SUFFIXES
 from edgecount.sources.photos import natural_order, visible_files
-from edgecount.survey.cells import inert, one_line
-from edgecount.text import without_secrets
+from edgecount.text import inert, one_line, without_secrets
 from edgecount.types import OnProgress, no_progress
 
 MAX_VIDEOS = 100_000

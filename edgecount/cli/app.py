@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from edgecount import __version__
-from edgecount.cli import batch, build, count, demo, doctor, evaluate, explain, export, report, run, train
+from edgecount.cli import batch, bench, build, count, demo, doctor, evaluate, explain, export, report, run, train
 from edgecount.cli.settings import RunCommand
 from edgecount.errors import EdgecountError
 
@@ -16,6 +16,7 @@ app.command()(demo.demo)
 app.command()(count.count)
 app.command()(report.report)
 app.command()(batch.batch)
+app.command()(bench.bench)
 app.command("eval")(evaluate.evaluate)
 app.command()(train.train)
 app.command()(export.export)

@@ -12,7 +12,7 @@ import typer
 from edgecount.cli.common import Backend, Classes, Conf, Json, Layout, Model, Precision, choice, say
 from edgecount.cli.survey import Antenna, GpsError, RowDistance, Side, parse_antenna, parse_length, print_table
 from edgecount.options import RunOptions
-from edgecount.survey.cells import one_line
+from edgecount.text import one_line
 
 if TYPE_CHECKING:
     from edgecount.batch.folders import Outcome

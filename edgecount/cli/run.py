@@ -24,6 +24,7 @@ from edgecount.cli.report import print_summary
 from edgecount.cli.settings import load_settings
 from edgecount.cli.signals import Signals
 from edgecount.cli.sources import Camera, Fps, HardwareDecode, Rule, Sources, Threads, Topic, choose_source
+from edgecount.cli.survey import Antenna, GpsError, RowDistance, Side, parse_antenna, parse_length
 from edgecount.errors import EdgecountError
 from edgecount.options import DEFAULT_ADDRESS, RunOptions
 
@@ -85,12 +86,10 @@ def run(
         str | None, typer.Option(metavar="SOURCE", help="A serial port, gpsd, or an NMEA, GPX or CSV log.")
     ] = None,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="When the recording began, in ISO 8601.")] = None,
-    side: Annotated[str | None, choice("left|right", "Where the camera looks, driving forward.")] = None,
-    antenna: Annotated[
-        str | None, typer.Option(metavar="FORWARD,RIGHT", help="Metres from the GPS antenna to the camera.")
-    ] = None,
-    row_distance: Annotated[float | None, typer.Option(metavar="M", help="From the camera to the row.")] = None,
-    gps_error: Annotated[float | None, typer.Option(metavar="M", help="For a log that states no accuracy.")] = None,
+    side: Side = None,
+    antenna: Antenna = None,
+    row_distance: RowDistance = None,
+    gps_error: GpsError = None,
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", is_eager=True, callback=load_settings, help="Any of these, in a TOML file."),
@@ -106,10 +105,11 @@ def run(
         source, camera = (None, camera) if from_file == ["source"] else (source, None)
     chosen = choose_source(source, camera)
     x1, y1, x2, y2 = _numbers(line, "--line takes its two ends in pixels, as in 640,0,640,720", 4)
-    forward_m, right_m = _numbers(antenna, "--antenna takes metres forward and to the right, as in 0.8,-0.2", 2)
     parsed: dict[str, Any] = {
         "line": None if line is None else (x1, y1, x2, y2),
-        "antenna": None if antenna is None else (forward_m, right_m),
+        "antenna": parse_antenna(antenna),
+        "row_distance": parse_length(row_distance, "--row-distance"),
+        "gps_error": parse_length(gps_error, "--gps-error"),
         "size": None if size is None else parse_size(size),
         "classes": classes or (),
         "segment_at": _numbers(" ".join(segment_at or ()), "--segment-at takes seconds, as in 12.5,30"),

@@ -12,8 +12,8 @@ import typer
 from edgecount.cli.common import choice, say
 from edgecount.errors import EdgecountError, extra
 from edgecount.survey import values
-from edgecount.survey.cells import one_line
 from edgecount.survey.options import SurveyOptions
+from edgecount.text import one_line
 
 SHOWN = ("name", "date", "count", "covered_m", "per_m", "corrected", "kg_ha", "lb_acre", "status", "remarks")
 MAX_LINES = 200

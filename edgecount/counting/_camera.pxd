@@ -10,6 +10,7 @@ cdef class Motion:
     cdef double nearness        # of the crop: the scale of everything else
     cdef double direction[3]    # of travel, a unit vector
     cdef double scatter[9]      # of the recent directions
+    cdef double lean[3]         # long-run means: the forward travel per unit of x and y travel, and its square
     cdef double chord_start[3]
     cdef double last_position[3]
     cdef int chords
@@ -19,6 +20,8 @@ cdef class Motion:
 
     cdef void advance(self, double* x, double* P, int n, double step_s) noexcept nogil
     cdef void settle(self) noexcept nogil
+    cdef void learn_lean(self, double objects) noexcept nogil
+    cdef double ahead(self, const double* ray) noexcept nogil
     cdef bint revisiting(self) noexcept nogil
     cdef double speed(self) noexcept nogil
     cdef double travel_variance(self) noexcept nogil

@@ -10,6 +10,9 @@ cdef double CHORD = 0.08
 cdef double CHORD_WEIGHT = 0.15
 # With nothing to see, the camera is taken to coast until it is this unsure, and then to wait.
 cdef double MAX_TRAVEL_VARIANCE = 0.8
+# The forward part of the travel is a guess until this many objects have a depth, and is then averaged over that many.
+cdef double LEAN_FROM = 15
+cdef double LEAN_OVER = 100
 
 
 cdef inline double* at(Camera* camera, int row, int column) noexcept nogil:
@@ -82,6 +85,23 @@ cdef class Motion:
                 self.last_position[i] = position[i]
         self.travel += self.step
         self.least, self.most = min(self.least, self.travel), max(self.most, self.travel)
+
+    cdef void learn_lean(self, double objects) noexcept nogil:
+        """Call it for each object that gets its depth. It starts from a camera that looks square at the row."""
+        cdef const double* along = self.direction
+        cdef double slope = along[2] / max(1 - square(along[2]), 0.1), rate = 1 / min(objects - 5, LEAN_OVER)
+        if objects > LEAN_FROM:
+            self.lean[0] += rate * (slope * along[0] - self.lean[0])
+            self.lean[1] += rate * (slope * along[1] - self.lean[1])
+            self.lean[2] += rate * (square(along[2]) - self.lean[2])
+
+    cdef double ahead(self, const double* ray) noexcept nogil:
+        """Its part along the row. The present direction is too unsure for that, above all after bare ground."""
+        cdef double along[3]
+        if self.lean[2] > 0.5:  # the camera looks along the row
+            return dot(ray, self.direction, 3)
+        along = [self.direction[0], self.direction[1], dot(self.lean, self.direction, 2)]
+        return dot(ray, along, 3) / sqrt(dot(along, along, 3) + 1e-12)
 
     cdef bint revisiting(self) noexcept nogil:
         return self.least + CHORD < self.travel < self.most - CHORD

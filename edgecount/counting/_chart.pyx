@@ -15,6 +15,8 @@ cdef double FOCAL = 0.8
 cdef double EDGE = 0.004
 # How far past the edge a landmark is archived. Within it, a drifted map can still find it.
 cdef double OUT_OF_VIEW = 0.3
+# A landmark that came this near to abeam, in depths of the crop, and is that much farther again, has been passed.
+cdef double PASSED = 0.2
 # Past this many landmarks in view, which takes a fixed camera and passing objects, the long unseen are dropped.
 cdef size_t CROWDED = 4000
 
@@ -69,7 +71,7 @@ cdef class Chart:
     cdef void time_passing(self, Landmark* landmark, const View* view) noexcept nogil:
         """Refine when and where the camera is abeam of it, until it has been."""
         cdef double nearness = max(view.nearness, 0.1 * self.motion.nearness) / self.motion.nearness
-        cdef double ahead = dot(view.ray, self.motion.direction, 3) / max(view.ray[2], 0.05) / nearness
+        cdef double ahead = self.motion.ahead(view.ray) / max(view.ray[2], 0.05) / nearness
         cdef double speed = self.motion.speed()
         if fabs(ahead) < landmark.nearest or not self.motion.chords:
             landmark.distance = self.distance + ahead * FOCAL
@@ -77,6 +79,8 @@ cdef class Chart:
                                     self.started_s)
             if self.motion.chords:
                 landmark.nearest = fabs(ahead) if fabs(ahead) > 0.03 or not landmark.measured else 0
+        elif landmark.nearest < PASSED < fabs(ahead) - landmark.nearest:
+            landmark.nearest = 0
 
     cdef void report(self, const Landmark* landmark) noexcept nogil:
         cdef const _evidence.Evidence* evidence = &landmark.evidence
@@ -99,7 +103,8 @@ cdef class Chart:
             outside = self.outside(view)
             if landmark.seen < self.frame and outside < 0 and (self.located or not landmark.reported):
                 landmark.missed += 1
-            if landmark.reported:
+            # A turn looks like backing up, so one that is back from the archive must show before it is timed again.
+            if landmark.reported and landmark.since_return != 0:
                 self.time_passing(landmark, view)
             if outside > OUT_OF_VIEW and landmark.seen < self.frame and self.located:
                 self.file_away(landmark, view)

@@ -25,6 +25,9 @@ cdef class Locator:
     cdef Camera before              # in the last frame
     cdef bint restored              # and this is the first frame since
 
+    cdef double crop_odometer       # when counted crop last showed
+    cdef int unaided                # frames still to go without flow
+
     cdef int stretch, last_stretch
     cdef bint stretch_announced     # not until it has an object, since most gaps end in the same place
 
@@ -35,6 +38,7 @@ cdef class Locator:
     cdef int adrift_stretch, last_serial
 
     cdef void find_camera(self) noexcept nogil
+    cdef void mind_the_scale(self) noexcept nogil
     cdef void locate(self) noexcept nogil
     cdef void consider_a_stop(self, double coasting_odds) noexcept nogil
     cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil

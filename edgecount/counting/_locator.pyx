@@ -14,6 +14,9 @@ from edgecount.counting._point cimport move_anchor, variance
 
 cdef size_t MAX_VOTERS = 48
 cdef int NO_SERIAL = -1
+# After this many depths with no crop, the speed is taken as unknown and the boxes steer alone for this many frames.
+cdef double BARE_GROUND = 2.0
+cdef int UNAIDED_FRAMES = 8
 # In a longer gap between frames the robot may have stopped, and be this far from where it did, in depths of the crop.
 cdef double LONG_GAP_S = 1.0
 cdef double STOPPING_SD = 0.5
@@ -33,10 +36,35 @@ cdef class Locator:
     cdef void find_camera(self) noexcept nogil:
         """Once `corners` and `finder` hold this frame's sightings."""
         self.finder.index.build()
+        self.mind_the_scale()
         self.locate()
         self.relocate()
         self.motion.settle()
+        if not self.stretch_announced:  # ground with no crop on it, such as a turn, was not covered before
+            self.motion.least = self.motion.most = self.motion.travel
         self.corners.update(self.motion, self.chart.located)
+
+    cdef void mind_the_scale(self) noexcept nogil:
+        """Flow alone lets the scale drift, and a turn on the headland wrecks it. The next crop's boxes set it anew."""
+        cdef Camera* camera = &self.motion.camera
+        cdef int i, j
+        cdef size_t index
+        cdef bint known = False
+        for index in range(self.chart.landmarks.size()):
+            known |= self.chart.landmarks[index].reported and self.chart.landmarks[index].missed < 10
+        if known:
+            self.crop_odometer = self.chart.odometer
+        elif self.finder.boxes.size() >= 3 and self.chart.odometer - self.crop_odometer > BARE_GROUND:
+            self.crop_odometer, self.unaided = self.chart.odometer, UNAIDED_FRAMES
+            for i in range(VELOCITY, VELOCITY + 3):
+                camera.x[i] = 0
+                for j in range(CAMERA_STATES):
+                    camera.P[i * CAMERA_STATES + j] = camera.P[j * CAMERA_STATES + i] = 0
+                camera.P[i * (CAMERA_STATES + 1)] = (0.3 if i == VELOCITY + 2 else 1.35) / square(self.motion.nearness)
+            self.bundle.reset(camera)
+        if self.unaided:
+            self.unaided -= 1
+            self.corners.corners.clear()
 
     cdef void locate(self) noexcept nogil:
         cdef double shift[CAMERA_STATES]

@@ -189,6 +189,7 @@ cdef class Core:
         if not landmark.measured and view.in_front and 0.07 * nearness > sqrt(variance(&landmark.point, NEARNESS)[0]):
             landmark.measured = news = True
             enrol(&self.chart.population, landmark)
+            self.motion.learn_lean(self.chart.population.count)
             self.motion.nearness *= (view.nearness / self.motion.nearness) ** (
                 1 / min(self.chart.population.count + 2, 150.0))
         if not landmark.reported:

@@ -48,11 +48,12 @@ cdef inline int carry_map(Tape* tape, Chart chart, Locator locator) except -1:
     cdef Motion motion = chart.motion
     cdef double* number
     cdef int* whole
-    cdef double* numbers[12]
+    cdef double* numbers[13]
     cdef int* wholes[6]
     numbers[:] = [
         &motion.nearness, &motion.travel, &motion.step, &motion.least, &motion.most, &chart.started_s, &chart.odometer,
-        &chart.distance, &chart.doubt, &locator.adrift_variance, &locator.adrift_least, &locator.adrift_most]
+        &chart.distance, &chart.doubt, &locator.adrift_variance, &locator.adrift_least, &locator.adrift_most,
+        &locator.crop_odometer]
     wholes[:] = [
         &motion.chords, &locator.stretch, &locator.last_stretch, <int*>&locator.stretch_announced,
         &locator.adrift_stretch, &locator.last_serial]
@@ -62,6 +63,7 @@ cdef inline int carry_map(Tape* tape, Chart chart, Locator locator) except -1:
         carry(tape, whole, sizeof(int))
     carry(tape, &motion.camera, sizeof(motion.camera))
     carry(tape, motion.direction, sizeof(motion.direction))
+    carry(tape, motion.lean, sizeof(motion.lean))
     carry(tape, motion.scatter, sizeof(motion.scatter))
     carry(tape, motion.chord_start, sizeof(motion.chord_start))
     carry(tape, motion.last_position, sizeof(motion.last_position))

@@ -17,6 +17,7 @@ from edgecount.counting.results import CropObject
 from edgecount.errors import EdgecountError
 from edgecount.files import replacing
 from edgecount.outputs.schema import APPLICATION_ID, FORMAT_VERSION, RECORD_NAME, TABLES, Mark, Segment
+from edgecount.text import inert
 from edgecount.types import Fix
 
 VIEWS = """
@@ -157,8 +158,7 @@ class Record:
         file.write(self.summary().to_json() + "\n")
 
     def _write_objects(self, file: TextIO) -> None:
-        # A spreadsheet would run a name that starts like a formula.
-        names = ["'" + name if name.startswith(tuple("=+-@\t\r")) else name for name in self.names]
+        names = list(map(inert, self.names))
         table = csv.writer(file)
         table.writerow(
             ["id", "class", "confidence", "width_px", "height_px", "distance", "time_s", "stretch", "segment"]

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from edgecount.errors import EdgecountError
-from edgecount.survey.cells import listed, one_line
 from edgecount.survey.options import SIDES, SurveyOptions
 from edgecount.survey.plots import MAX_PLOTS, NAME_TITLES, Plot
 from edgecount.survey.runs import Run
 from edgecount.survey.tables import Row, Table, read_table, title_key
-from edgecount.text import folded
+from edgecount.text import folded, listed, one_line
 
 LENGTH_TITLES = ("rowlength", "length", "plotlength", "len", "metres", "meters", "feet")
 ROW_TITLES = ("plotrow", "rowinplot", "row", "rowno", "rownumber")

@@ -14,11 +14,11 @@ from scipy.special import stdtrit
 
 from edgecount.errors import EdgecountError
 from edgecount.survey import values
-from edgecount.survey.cells import listed, one_line
 from edgecount.survey.hand_counts import HandCount
 from edgecount.survey.options import SurveyOptions
 from edgecount.survey.results import COMPLETE, PlotResult
 from edgecount.survey.tables import title_key
+from edgecount.text import listed, one_line
 from edgecount.types import Floats
 
 LEVEL = 0.9

@@ -19,10 +19,10 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from edgecount.errors import EdgecountError, refuse_to_overwrite
-from edgecount.survey.cells import inert
 from edgecount.survey.ground import Ground
 from edgecount.survey.page import render_page
 from edgecount.survey.surveying import Survey
+from edgecount.text import inert
 
 DEFAULT_PARENT = Path("reports")
 FILES = ("report.html", "report.json", "plots.csv", "plots.xlsx", "plots.geojson", "plots.gpkg", "positions.csv")

@@ -12,12 +12,11 @@ from typing import NamedTuple
 from edgecount.errors import EdgecountError
 from edgecount.survey import values
 from edgecount.survey.book import ROW_TITLES
-from edgecount.survey.cells import listed
 from edgecount.survey.options import SurveyOptions
 from edgecount.survey.plots import NAME_TITLES
 from edgecount.survey.results import PlotResult
 from edgecount.survey.tables import Row, Table, is_summary, read_table, title_key
-from edgecount.text import folded
+from edgecount.text import folded, listed
 
 COUNT_TITLES: tuple[str, ...] = (
     "handcount",

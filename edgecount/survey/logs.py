@@ -14,9 +14,8 @@ from gpxpy.gpx import GPXException
 
 from edgecount.errors import EdgecountError
 from edgecount.survey import nmea, values
-from edgecount.survey.cells import listed
 from edgecount.survey.tables import Row, Table, read_table
-from edgecount.text import folded
+from edgecount.text import folded, listed
 from edgecount.types import Floats
 
 MAX_NMEA_BYTES = 500 << 20

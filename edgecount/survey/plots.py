@@ -19,9 +19,9 @@ from pyproj.exceptions import ProjError
 from shapely.errors import ShapelyError
 
 from edgecount.errors import EdgecountError
-from edgecount.survey.cells import encodable, listed, one_line
 from edgecount.survey.options import SurveyOptions
 from edgecount.survey.tables import find_title, title_key
+from edgecount.text import encodable, listed, one_line
 
 MAX_PLOTS = 100_000
 MAX_BYTES = 200 << 20

@@ -13,9 +13,9 @@ import numpy as np
 
 from edgecount.errors import EdgecountError
 from edgecount.outputs.report import Record
-from edgecount.survey.cells import encodable
 from edgecount.survey.options import SurveyOptions
 from edgecount.survey.start import parse_start, recorded_start
+from edgecount.text import encodable
 from edgecount.types import Floats, Ints
 
 MAX_OBJECTS = 20_000_000

@@ -8,7 +8,6 @@ from typing import Any
 from edgecount.errors import EdgecountError
 from edgecount.survey.book import read_book, segments_as_plots
 from edgecount.survey.calibration import LB_ACRE_PER_KG_HA, LEVEL, Calibration, add_yields, calibrate
-from edgecount.survey.cells import listed
 from edgecount.survey.finding import find_runs
 from edgecount.survey.ground import Ground
 from edgecount.survey.hand_counts import read_hand_counts
@@ -19,6 +18,7 @@ from edgecount.survey.runs import Run, load_runs
 from edgecount.survey.segments import count_segments
 from edgecount.survey.tables import TABLE_SUFFIXES
 from edgecount.survey.tally import count_plots
+from edgecount.text import listed
 
 STRAY_SHARE = 0.1
 """Borders and volunteers in the alleys are usual. More objects outside the plots than this may be a mistake."""

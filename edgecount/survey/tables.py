@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 from edgecount.errors import EdgecountError
 from edgecount.survey import values
-from edgecount.survey.cells import listed, one_line
-from edgecount.text import folded
+from edgecount.text import folded, listed, one_line
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 MAX_BYTES = 200 << 20

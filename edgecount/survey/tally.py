@@ -10,7 +10,6 @@ import numpy as np
 
 from edgecount.errors import EdgecountError
 from edgecount.survey import spans
-from edgecount.survey.cells import listed
 from edgecount.survey.field import Field, row_axes
 from edgecount.survey.ground import Ground, left_of
 from edgecount.survey.options import SIDES
@@ -19,6 +18,7 @@ from edgecount.survey.results import Counted, PlotResult, Profile, RowCount, cla
 from edgecount.survey.runs import Run
 from edgecount.survey.sweeps import SETTINGS, Pass, Sweep
 from edgecount.survey.track import Track
+from edgecount.text import listed
 from edgecount.types import Floats
 
 SIDE_SLACK = 0.02
