@@ -55,9 +55,9 @@ def _moments(model: onnx.ModelProto, names: list[str], frames: Sequence[Image]) 
     session, means, squares = open_session(probed.SerializeToString()), [0.0] * len(names), [0.0] * len(names)
     for frame in frames if names else ():
         for index, values in enumerate(session.run(None, {INPUT_NAME: frame[None]})):
-            cells = values[0].reshape(values.shape[1], -1)
-            means[index] += cells.mean(1, np.float64) / len(frames)
-            squares[index] += (cells @ cells.T).astype(np.float64) / (cells.shape[1] * len(frames))
+            cells = values[0].reshape(values.shape[1], -1).astype(np.float64)
+            means[index] += cells.mean(1) / len(frames)
+            squares[index] += cells @ cells.T / (cells.shape[1] * len(frames))
     return {
         name: (np.asarray(mean), square - np.outer(mean, mean))
         for name, mean, square in zip(names, means, squares, strict=True)
@@ -70,7 +70,7 @@ def _round(weights: Floats, covariance: Floats | None) -> Floats:
     levels = weights / step
     if covariance is None or len(covariance) > MAX_CHANNELS:
         return np.asarray(levels.round() * step)
-    damped = covariance + np.eye(len(covariance)) * (DAMPING * np.diag(covariance).mean() + 1e-12)
+    damped = covariance + np.eye(len(covariance)) * (DAMPING * np.diag(covariance).mean() + 1e-6)
     factor, largest = np.linalg.cholesky(np.linalg.inv(damped)).T, np.abs(levels) > LEVELS - 1e-6
     plain = levels.round()
     for index in range(len(factor)):
