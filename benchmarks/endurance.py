@@ -34,7 +34,7 @@ KILLS = 100
 
 
 def day():
-    """A smaller picture and input than usual, so that it takes a quarter of an hour. All else is as in any run."""
+    """A smaller picture and input than usual, and one thread, so that it takes half an hour. All else is as in any run."""
     write_window(Path("lap.mp4"), PHOTOS, Size(640, 360), step_px=8)
     with av.open("lap.mp4") as lap, av.open("day.mkv", "w") as out:
         stream, packets = out.add_stream_from_template(lap.streams.video[0]), [p for p in lap.demux() if p.size]
@@ -44,7 +44,7 @@ def day():
             copy.stream, copy.time_base, copy.is_keyframe = stream, packet.time_base, packet.is_keyframe
             copy.pts, copy.dts = packet.pts + turn * lap_ticks, packet.dts + turn * lap_ticks
             out.mux(copy)
-    options = "edgecount.RunOptions(input_size=256, serve='0', jsonl='log.jsonl')"
+    options = "edgecount.RunOptions(input_size=256, threads=1, serve='0', jsonl='log.jsonl')"
     script = f"import edgecount, endurance; endurance.follow_a_day({options})"
     psutil.Popen([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}).wait()
 

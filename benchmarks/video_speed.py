@@ -19,8 +19,8 @@ from pathlib import Path
 ROUNDS = 3
 PHOTOS = slice(40, 64)
 """Of the validation photos."""
-SLOW_FRAMES = 400
-"""After its first round, which gives its count, a contender with no INT8 is timed on this many."""
+TIMED_FRAMES = 500
+"""After its first round, which gives its count, a peer is timed on this many."""
 
 
 def ours(video, limit, model="cotton", backend="auto", workers=None):
@@ -71,6 +71,8 @@ def supervision(video, limit, model, side):
         line.trigger(tracks := tracks[tracks.tracker_id >= 0])
         seen.update(tracks.tracker_id.tolist())
         times.append(time.monotonic())
+        if len(times) == limit:
+            break
     return {"times": times, "counts": [abs(line.in_count - line.out_count), len(seen)]}
 
 
@@ -153,7 +155,7 @@ def main(folder):
             }
             rounds = [
                 {
-                    name: measure(function, settings, video, SLOW_FRAMES if turn and "INT8" not in name else None)
+                    name: measure(function, settings, video, TIMED_FRAMES if turn else None)
                     for name, (function, settings, _) in field.items()
                 }
                 for turn in range(ROUNDS)

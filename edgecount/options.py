@@ -98,7 +98,12 @@ class RunOptions:
         values = asdict(self) | {"token": None}
         texts = {name: without_secrets(str(value)) for name, value in values.items() if isinstance(value, str | Path)}
         return (
-            values | texts | {"segment_at": list(map(float, self.segment_at)), "classes": list(map(str, self.classes))}
+            values
+            | texts
+            | {
+                "segment_at": list(map(float, self.segment_at)),
+                "classes": [self.classes] if isinstance(self.classes, str) else list(map(str, self.classes)),
+            }
         )
 
 

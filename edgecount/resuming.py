@@ -15,7 +15,8 @@ from edgecount.outputs.folder import Claim, last_folder
 from edgecount.outputs.report import Record
 from edgecount.outputs.schema import RECORD_NAME
 from edgecount.outputs.segments import RowTally
-from edgecount.sources.photos import visible_files
+from edgecount.sources.opening import BAG_SUFFIXES
+from edgecount.sources.photos import PHOTO_SUFFIXES, visible_files
 from edgecount.sources.source import Source
 from edgecount.types import Frame
 
@@ -35,6 +36,8 @@ MUST_MATCH = {
     "classes": "--classes",
 }
 SAMPLED_BYTES = 1 << 16
+FOOTAGE = {*PHOTO_SUFFIXES, *BAG_SUFFIXES, ".mkv"}
+"""A folder of it may also hold the run's own files, which change."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,9 @@ def fingerprint(paths: Sequence[Path]) -> str | None:
     """The same for a recording that was moved or renamed, and cheap for one of any length."""
     digest = hashlib.sha256()
     for path in paths:
-        files = sorted(visible_files(path)) if path.is_dir() else [path]
+        files = (
+            sorted(file for file in visible_files(path) if file.suffix.lower() in FOOTAGE) if path.is_dir() else [path]
+        )
         digest.update(b"%d" % len(files))
         for file in files[:: max(1, len(files) // 4)]:
             with file.open("rb") as content:

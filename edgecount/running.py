@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,12 +88,8 @@ def run(
     live page's links, and `on_progress` follows the building of an engine.
     Setting `stop` ends the run cleanly, and setting `next_segment` starts the next row.
     """
-    out, stop, alarms, ended = (
-        None if out is None else Path(out),
-        stop or threading.Event(),
-        Alarms(),
-        threading.Event(),
-    )
+    out, stop = None if out is None else Path(out), stop or threading.Event()
+    alarms, ended = Alarms(), threading.Event()
     if out and not (options.resume and (out / RECORD_NAME).is_file()):
         refuse_if_used(out)
     original = Original(recordings(source))
@@ -128,23 +125,12 @@ def run(
                 if isinstance(opened, BlankSource):  # with nothing to decode, a thread would only slow it
                     frames = itertools.takewhile(lambda _: not stop.is_set(), frames)
                 else:
-                    feed = Feed(
-                        iter(frames),
-                        live=opened.live,
-                        stop=stop,
-                        ended=ended,
-                        on_idle=supervisor.idle,
-                        ahead=finder.ahead,
-                    )
-                    frames = loop.enter_context(feed)
+                    feed = partial(Feed, live=opened.live, stop=stop, ended=ended, ahead=finder.ahead)
+                    frames = loop.enter_context(feed(iter(frames), on_idle=supervisor.idle))
                 outputs = [supervisor.write, on_step]
                 if options.save_video:
                     outputs.append(loop.enter_context(closing(_annotate(opened, counter, folder, alarms))).write)
-                reach = LINE_REACH * (options.rule == "line")
-                tracker = ByteTracker(TrackerSettings.for_threshold(finder.threshold, reach=reach))
-                count_frames(
-                    frames, finder.detect, FlowMeter() if options.rule == "map" else None, tracker, counter, outputs
-                )
+                count_frames(frames, finder.detect, *_trackers(finder.threshold, options.rule), counter, outputs)
             ending = "stopped" if stop.is_set() else "end"
         except KeyboardInterrupt:
             ending = "stopped"
@@ -235,6 +221,11 @@ def _counter(description: dict[str, Any], options: RunOptions) -> Counter:
     if options.rule == "map":
         return MapCounter(size, threshold, all_rows=options.rows == "all")
     return LineCounter(size, threshold, options.line) if options.rule == "line" else IdentityCounter(threshold)
+
+
+def _trackers(threshold: float, rule: str) -> tuple[FlowMeter | None, ByteTracker]:
+    settings = TrackerSettings.for_threshold(threshold, reach=LINE_REACH * (rule == "line"))
+    return FlowMeter() if rule == "map" else None, ByteTracker(settings)
 
 
 def _frames(

@@ -28,8 +28,9 @@ BACKLOG = {"sightings": 9000, "thumbnails": 9000, "frames": 100_000, "landmarks"
 """While the disk is slow or full, this many frames or objects wait, and older ones are let go.
 The other tables make up the count, and none of their rows is."""
 DETAIL = ("sightings", "thumbnails", "landmarks")
-ROWS_AT_ONCE = 96
-"""One statement takes many rows, since each hands Python's lock to the loop and must wait to get it back."""
+ROWS_AT_ONCE = (96, 8, 1)
+"""One statement takes many rows, since each hands Python's lock to the loop and must wait to get it back.
+SQLite keeps each form of statement, so there are few."""
 
 Batch = defaultdict[str, list[Any]]
 """The rows of one transaction, by table."""
@@ -184,10 +185,12 @@ def _insert(database: sqlite3.Connection, batch: Batch) -> None:
                 values, width = [v for index, crop in dict(rows).items() for v in (index, encode_thumbnail(*crop))], 2
             else:
                 values, width = [value for row in rows for value in row], len(rows[0])
-            marks, step = f"({', '.join('?' * width)})", ROWS_AT_ONCE * width
-            for start in range(0, len(values), step):
-                some = values[start : start + step]
-                database.execute(f"REPLACE INTO {table} VALUES {', '.join([marks] * (len(some) // width))}", some)
+            marks, start = f"({', '.join('?' * width)})", 0
+            for at_once in ROWS_AT_ONCE:
+                step, statement = at_once * width, f"REPLACE INTO {table} VALUES {', '.join([marks] * at_once)}"
+                while len(values) - start >= step:
+                    database.execute(statement, values[start : start + step])
+                    start += step
 
 
 def _sightings(frames: list[Any]) -> list[Any]:
