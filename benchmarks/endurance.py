@@ -34,7 +34,7 @@ KILLS = 100
 
 
 def day():
-    """A smaller picture and input than usual, and one thread, so that it takes half an hour. All else is as in any run."""
+    """A smaller picture and input than usual, and one thread, so that it takes half an hour."""
     write_window(Path("lap.mp4"), PHOTOS, Size(640, 360), step_px=8)
     with av.open("lap.mp4") as lap, av.open("day.mkv", "w") as out:
         stream, packets = out.add_stream_from_template(lap.streams.video[0]), [p for p in lap.demux() if p.size]
