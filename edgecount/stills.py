@@ -2,22 +2,20 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from edgecount.detection.cores import CpuPlan
 from edgecount.detection.detector import Detector
 from edgecount.detection.tiles import MAX_TILES, count_tiles, detect_at_best_scale, detect_tiled, may_need_tiles
 from edgecount.errors import EdgecountError, refuse_to_overwrite
 from edgecount.options import check_conf
 from edgecount.outputs.drawing import draw_detections
 from edgecount.sources.photos import find_photos, read_photo, read_reduced, write_photo
-from edgecount.types import Detections, Image, Size
+from edgecount.types import Detections, Size
 
 READ_AHEAD = 2
 MIN_TILE_PX = 64
@@ -53,58 +51,38 @@ def count_photos(
         raise EdgecountError(f"--tile takes a side of {MIN_TILE_PX} pixels or more, or 0 for no tiles.")
     paths = find_photos([photos] if isinstance(photos, str | Path) else photos)
     copies = _copy_paths(paths, Path(out)) if out is not None else {}
-    detector = detector or Detector(plan=plan_for(len(paths)))
+    detector = detector or Detector()
     side, detect = round(DECODED_SIDE * detector.info.size), partial(detector.detect, min_score=conf, soft_nms=soft_nms)
-
-    def read(path: Path) -> tuple[Image, Size]:
-        image, size = read_reduced(path, side)
-        if tile and count_tiles(size, tile) > MAX_TILES:
-            raise EdgecountError(f"{path} would need over {MAX_TILES:,} tiles. Give a larger --tile.")
-        return image, size
-
-    def count(path: Path, reading: Callable[[], tuple[Image, Size]]) -> tuple[PhotoCount, Size | None]:
-        try:
-            image, size = reading()
-        except (EdgecountError, OSError) as error:
-            return PhotoCount(path, Detections(), str(error)), None
-        detections = detect(image, original=size)
-        tiled = tile is None and may_need_tiles(detect, image, size, detector.info.size, detections)
-        if (tile or tiled or copies) and Size.of(image) != size:
-            image = read_photo(path)
-        if tile:
-            detections = detect_tiled(detect, image, tile, detections)
-        elif tiled:
-            detections = detect_at_best_scale(detect, image, detector.info.size, detections)
-        if path in copies:
-            draw_detections(image, detections, detector.info.names)
-            write_photo(copies[path], image)
-        return PhotoCount(path, detections), size
-
-    def start(path: Path) -> Callable[[], tuple[PhotoCount, Size | None]]:
-        """Where the detector has one worker, only the reading is done ahead."""
-        if detector.workers > 1:
-            return pool.submit(count, path, partial(read, path)).result
-        return partial(count, path, pool.submit(read, path).result)
-
     with ExitStack() as stack:
-        pool, writer = stack.enter_context(ThreadPoolExecutor(max(READ_AHEAD, detector.workers))), None
+        readers, writer = stack.enter_context(ThreadPoolExecutor(READ_AHEAD)), None
         if labels is not None:
             from edgecount.datasets.writing import LabelWriter
 
             writer = stack.enter_context(closing(LabelWriter(Path(labels), label_format, detector.info.names)))
-        waiting = map(start, paths)
-        started = deque(islice(waiting, READ_AHEAD * detector.workers))
-        while started:
-            started.extend(islice(waiting, 1))
-            counted, size = started.popleft()()
-            if writer and size:
-                writer.add(counted.path, size, counted.detections)
-            yield counted
-
-
-def plan_for(photos: int) -> CpuPlan:
-    """A lone photo gets every core."""
-    return CpuPlan.for_throughput() if photos > 1 else CpuPlan()
+        reading = deque(readers.submit(read_reduced, path, side) for path in paths[:READ_AHEAD])
+        for index, path in enumerate(paths, READ_AHEAD):
+            reading.extend(readers.submit(read_reduced, later, side) for later in paths[index : index + 1])
+            try:
+                image, size = reading.popleft().result()
+                if tile and count_tiles(size, tile) > MAX_TILES:
+                    raise EdgecountError(f"{path} would need over {MAX_TILES:,} tiles. Give a larger --tile.")
+            except (EdgecountError, OSError) as error:
+                yield PhotoCount(path, Detections(), str(error))
+                continue
+            detections = detect(image, original=size)
+            tiled = tile is None and may_need_tiles(detect, image, size, detector.info.size, detections)
+            if (tile or tiled or copies) and Size.of(image) != size:
+                image = read_photo(path)
+            if tile:
+                detections = detect_tiled(detect, image, tile, detections)
+            elif tiled:
+                detections = detect_at_best_scale(detect, image, detector.info.size, detections)
+            if writer:
+                writer.add(path, size, detections)
+            if path in copies:
+                draw_detections(image, detections, detector.info.names)
+                write_photo(copies[path], image)
+            yield PhotoCount(path, detections)
 
 
 def _copy_paths(photos: list[Path], out: Path) -> dict[Path, Path]:

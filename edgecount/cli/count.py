@@ -36,10 +36,9 @@ def count(
     from edgecount.detection.detector import Detector
     from edgecount.detection.model import open_model
     from edgecount.sources.photos import find_photos
-    from edgecount.stills import count_photos, plan_for
+    from edgecount.stills import count_photos
 
-    paths = find_photos(photos)
-    detector = Detector(open_model(model, layout), backend, classes=classes or (), plan=plan_for(len(paths)))
+    paths, detector = find_photos(photos), Detector(open_model(model, layout), backend, classes=classes or ())
     counted = count_photos(
         paths, detector, conf=conf, soft_nms=soft_nms, tile=tile, out=out, labels=labels, label_format=label_format
     )
