@@ -1,4 +1,4 @@
-"""The bundled model and the whole loop on real photos, tracks and video, through the command line and the API.
+"""The bundled models on real photos, tracks and video, through the command line and the API.
 
 EDGECOUNT_DATA=FOLDER python benchmarks/real_data.py
 """
@@ -11,7 +11,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 from moving_window import write_window
 from peers import NAMES, Peer, trajectories
 
@@ -66,24 +65,6 @@ def windows(validation):
         )
 
 
-def speed(validation):
-    for size in (Size(1280, 720), Size(1920, 1080)):
-        write_window(Path("speed.mp4"), validation[:16], size, step_px=size.width // 80)
-        for backend in ("openvino", "onnxruntime"):
-            flat, paced = (
-                command("run", "speed.mp4", "--backend", backend, "--json", *more) for more in ((), ("--realtime",))
-            )
-            api = edgecount.run("speed.mp4", edgecount.RunOptions(backend=backend)).summary
-            print(
-                f"{size.height}p {backend}: {flat['frames'] / flat['seconds']:.0f} frames/s "
-                f"(API {api.frames / api.seconds:.0f}), "
-                f"start and end {flat['wall_s'] - flat['seconds']:.2f} s, "
-                f"{max(flat['memory_mb'], paced['memory_mb']):.0f} MB; "
-                f"paced {paced['latency_ms']}, {paced['dropped']} of {flat['frames']} dropped"
-            )
-    print(f"--help: {np.median([command('--help')['wall_s'] for _ in range(7)]):.2f} s")
-
-
 def tracks():
     row = DATA / "tracks/strawberry-row"
     command("run", "--detections", row / "det.txt", "--size", "1280x720", "--fps", 30, "--out", "strawberries")
@@ -105,7 +86,6 @@ def main():
         print(f"False counts on the cabbage row: {edgecount.run(DATA / 'clips/cabbage-row.mp4').summary.count}")
         tracks()
         windows(validation)
-        speed(validation)
         for seed in range(5):
             demo = command("demo", "--seed", seed, "--json")
             print(f"Demo, seed {seed}: {demo['count']} of {demo['true_count']} in {demo['wall_s']:.0f} s")

@@ -1,9 +1,12 @@
 """What users stored with an earlier release opens whole. `test_training.py` covers weights and checkpoints."""
 
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
+from conftest import RELEASED
+from rows import plant_row, route, write_boxes
 
 from edgecount import Detector
 
@@ -18,6 +21,16 @@ def test_a_run_record_gives_the_files_that_it_did(cli, released):
     now, then = ((folder / "objects.csv").read_text().splitlines() for folder in (Path("run"), released))
     assert [row.split(",")[: then[0].count(",") + 1] for row in now] == [row.split(",") for row in then]
     assert Path("run/tracks.txt").read_bytes() == (released / "tracks.txt").read_bytes()
+
+
+def test_a_record_of_format_2_resumes_with_its_landmarks(cli):
+    """It has the first 95 frames of this drive, whose rest backs up over all that it had counted."""
+    write_boxes("det.txt", plant_row(50), route(0, 3.2, 0.2, 4.5, speed_m_s=1)[95:])
+    Path("row").mkdir()
+    Path("row/run.db").write_bytes(lzma.decompress((RELEASED / "run-format-2.db.xz").read_bytes()))
+    assert cli.json("report", "row")["frames"] == 95
+    summary = cli.json("run", "--detections", "det.txt", "--size", "1280x720", "--fps", 30, "--resume", "--out", "row")
+    assert (summary["count"], summary["stretches"], summary["dropped"]) == (50, 1, 0)
 
 
 def test_a_model_file_runs(released):

@@ -58,7 +58,7 @@ class CpuSession:
 
 
 def cpu_backend() -> str:
-    """On x86 OpenVINO is the faster (docs/benchmarks.md). Elsewhere edgecount does not install it."""
+    """On x86 OpenVINO is the faster. Elsewhere edgecount does not install it."""
     return "openvino" if is_x86() and find_spec("openvino") else "onnxruntime"
 
 
