@@ -66,7 +66,8 @@ class RecordWriter:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self.failure) or (not self._writing.done() and time.monotonic() - self._flushed_s > SLOW_S)
+        is_slow = self._live and not self._writing.done() and time.monotonic() - self._flushed_s > SLOW_S
+        return bool(self.failure) or is_slow
 
     def write(self, step: Step) -> None:
         frame, seen, counts = step.frame, step.tracks.detections, step.counts
