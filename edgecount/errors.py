@@ -15,6 +15,11 @@ def refuse_to_overwrite(*files: Path, fix: str = "Choose another --out.") -> Non
             raise EdgecountError(f"{file} exists already, and is never overwritten. {fix}")
 
 
+def refuse_if_file(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise EdgecountError(f"{folder} is a file. Give --out a folder.")
+
+
 @contextmanager
 def extra(name: str) -> Iterator[None]:
     """Around imports that need an extra."""

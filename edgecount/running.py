@@ -38,10 +38,10 @@ from edgecount.sources.kept import RECORDING_NAME
 from edgecount.sources.mot import MotFile
 from edgecount.sources.opening import Named, open_source, recordings
 from edgecount.sources.source import BlankSource, Source
-from edgecount.supervisor import Alarms, Positions, Supervisor
+from edgecount.supervisor import Alarms, Supervisor
 from edgecount.tracking.bytetrack import ByteTracker, TrackerSettings
 from edgecount.tracking.flow import FlowMeter
-from edgecount.types import Frame, OnProgress, Size, no_progress
+from edgecount.types import Frame, OnProgress, Positions, Size, no_progress
 
 LINE_REACH = 2.5
 """On a fast belt an object may never overlap its last box."""

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from edgecount.counting.results import Counter, Event, News
 from edgecount.options import RunOptions
@@ -18,7 +18,7 @@ from edgecount.outputs.view import annotated_jpeg, density_strip
 from edgecount.outputs.watchdog import Watchdog
 from edgecount.resuming import Progress
 from edgecount.sources.source import Source
-from edgecount.types import Fix
+from edgecount.types import Positions
 
 TOTAL_EVERY_S = 0.25
 RATE_OVER = 4
@@ -26,19 +26,6 @@ RATE_OVER = 4
 WARN_S = 30.0
 """How long the page shows an output's trouble."""
 WARNINGS = ("recording", "output", "gps", "moving_objects")
-
-
-class Positions(Protocol):
-    """A GPS receiver, or its log."""
-
-    @property
-    def description(self) -> dict[str, Any]: ...
-
-    def take(self, zero_s: float) -> list[Fix]:
-        """The new fixes, timed from `zero_s` on the monotonic clock, when the source began."""
-        ...
-
-    def close(self) -> None: ...
 
 
 class Alarms:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -157,3 +157,16 @@ class Flow(NamedTuple):
     ids: Ints
     points: Floats
     """x, y in the frame's pixels."""
+
+
+class Positions(Protocol):
+    """A GPS receiver, or its log."""
+
+    @property
+    def description(self) -> dict[str, Any]: ...
+
+    def take(self, zero_s: float) -> list[Fix]:
+        """The new fixes, timed from `zero_s` on the monotonic clock, when the source began."""
+        ...
+
+    def close(self) -> None: ...

@@ -14,7 +14,7 @@ from typing import Any
 from edgecount.batch.folders import TABLE_NAME, TICKET_NAME, Folders, Outcome, finished
 from edgecount.batch.workers import here, on_cluster
 from edgecount.detection.cores import usable_cores
-from edgecount.errors import EdgecountError, extra
+from edgecount.errors import EdgecountError, extra, refuse_if_file
 from edgecount.files import replacing
 from edgecount.options import RunOptions
 from edgecount.outputs.folder import Claim
@@ -47,8 +47,7 @@ def run_batch(
     if workers is not None and (workers < 1 or cluster):
         raise EdgecountError("--workers takes 1 or more, and is for this machine. A cluster has its own.")
     paths, out, options = _find_videos(videos), Path(out), _checked(options)
-    if out.exists() and not out.is_dir():
-        raise EdgecountError(f"{out} is a file. Give --out a folder.")
+    refuse_if_file(out)
     out.mkdir(parents=True, exist_ok=True)
     with closing(Claim(out)):
         _refuse_another_table(out / TABLE_NAME)

@@ -9,7 +9,7 @@ import typer
 
 from edgecount.cli.common import Classes, Conf, Json, Layout, Model, choice, parse_size, say
 from edgecount.cli.sources import Camera, Fps, HardwareDecode, Rule, Sources, Threads, Topic, choose_source
-from edgecount.errors import EdgecountError, refuse_to_overwrite
+from edgecount.errors import EdgecountError, refuse_if_file, refuse_to_overwrite
 from edgecount.options import RunOptions
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ def bench(
     from edgecount.outputs.folder import next_folder
 
     folder = out or next_folder(DEFAULT_PARENT)
-    if folder.is_file():
-        raise EdgecountError(f"{folder} is a file. Give --out a folder.")
+    refuse_if_file(folder)
     refuse_to_overwrite(figures := folder / "bench.json", picture := folder / "latency.png")
     open_model(model, layout)  # a bad model should fail before the rendering, not after
     length = {} if seconds is None else {"seconds": seconds}

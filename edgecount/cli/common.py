@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from edgecount.errors import EdgecountError
-from edgecount.errors import extra as extra
 
 
 def choice(metavar: str, text: str, *flags: str) -> Any:

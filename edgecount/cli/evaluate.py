@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from edgecount.cli.common import Backend, Conf, Json, Layout, SoftNms, choice, extra, say
-from edgecount.errors import EdgecountError
+from edgecount.cli.common import Backend, Conf, Json, Layout, SoftNms, choice, say
+from edgecount.errors import EdgecountError, extra
 
 
 def evaluate(

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from edgecount.cli.common import Conf, Json, extra
-from edgecount.errors import EdgecountError, refuse_to_overwrite
+from edgecount.cli.common import Conf, Json
+from edgecount.errors import EdgecountError, extra, refuse_to_overwrite
 from edgecount.options import check_conf
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from edgecount.cli.common import Json, Layout, describe_proof, extra
-from edgecount.errors import EdgecountError, refuse_to_overwrite
+from edgecount.cli.common import Json, Layout, describe_proof
+from edgecount.errors import EdgecountError, extra, refuse_to_overwrite
 
 
 def export(

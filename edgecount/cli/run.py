@@ -104,9 +104,8 @@ def run(
     if source and camera is not None and len(from_file) == 1:
         source, camera = (None, camera) if from_file == ["source"] else (source, None)
     chosen = choose_source(source, camera)
-    x1, y1, x2, y2 = _numbers(line, "--line takes its two ends in pixels, as in 640,0,640,720", 4)
     parsed: dict[str, Any] = {
-        "line": None if line is None else (x1, y1, x2, y2),
+        "line": None if line is None else _numbers(line, "--line takes its two ends in pixels, as in 640,0,640,720", 4),
         "antenna": parse_antenna(antenna),
         "row_distance": parse_length(row_distance, "--row-distance"),
         "gps_error": parse_length(gps_error, "--gps-error"),
@@ -128,10 +127,9 @@ def _is_from_file(context: typer.Context, name: str) -> bool:
     return origin is not None and origin.name == "DEFAULT_MAP"
 
 
-def _numbers(text: str | None, usage: str, count: int = 0) -> list[float]:
-    """Zeros, if there is no text."""
+def _numbers(text: str, usage: str, count: int = 0) -> tuple[float, ...]:
     with suppress(ValueError):
-        numbers = [0.0] * count if text is None else list(map(float, text.replace(",", " ").split()))
+        numbers = tuple(map(float, text.replace(",", " ").split()))
         if count in (0, len(numbers)):
             return numbers
     raise EdgecountError(f"{usage}, not {text}.")

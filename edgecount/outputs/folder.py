@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from edgecount.errors import EdgecountError
+from edgecount.errors import EdgecountError, refuse_if_file
 from edgecount.outputs.report import DERIVED_FILES
 from edgecount.outputs.schema import RECORD_NAME
 from edgecount.sources.kept import RECORDING_NAME
@@ -25,8 +26,7 @@ def next_folder(parent: Path = DEFAULT_PARENT) -> Path:
 
 
 def refuse_if_used(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise EdgecountError(f"{folder} is a file. Give --out a folder.")
+    refuse_if_file(folder)
     for name in (RECORD_NAME, f"{RECORD_NAME}-wal", VIDEO_NAME, f"{RECORDING_NAME}/000001.mkv", *DERIVED_FILES):
         if os.path.lexists(folder / name):
             raise EdgecountError(
@@ -50,20 +50,22 @@ class Claim:
         os.close(self._descriptor)
 
 
+def make_next_folder(parent: Path = DEFAULT_PARENT) -> Path:
+    parent.mkdir(exist_ok=True)
+    while True:
+        with suppress(FileExistsError):  # another process took it just now
+            (folder := next_folder(parent)).mkdir()
+            return folder
+
+
 def claim_new(folder: Path | None) -> Claim:
     """Make the folder, by default the next under runs/."""
-    while True:
-        chosen = folder or next_folder()
-        try:
-            chosen.mkdir(parents=True, exist_ok=folder is not None)
-        except FileExistsError:
-            if folder or not chosen.parent.is_dir():
-                raise
-            continue
-        claim = Claim(chosen)
-        try:
-            refuse_if_used(chosen)
-        except EdgecountError:
-            claim.close()
-            raise
-        return claim
+    folder = folder or make_next_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    claim = Claim(folder)
+    try:
+        refuse_if_used(folder)
+    except EdgecountError:
+        claim.close()
+        raise
+    return claim

@@ -18,7 +18,8 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from edgecount.errors import EdgecountError, refuse_to_overwrite
+from edgecount.errors import EdgecountError, refuse_if_file, refuse_to_overwrite
+from edgecount.outputs.folder import make_next_folder
 from edgecount.survey.ground import Ground
 from edgecount.survey.page import render_page
 from edgecount.survey.surveying import Survey
@@ -31,14 +32,13 @@ WKB_POINT = np.dtype([("order", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
 
 
 def refuse_if_written(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise EdgecountError(f"{folder} is a file. Give --out a folder.")
+    refuse_if_file(folder)
     refuse_to_overwrite(*(folder / name for name in FILES))
 
 
 def write_survey(survey: Survey, out: str | Path | None = None) -> Path:
     """Into `out`, by default a new folder under reports/, which it returns. A failure leaves none of the files."""
-    folder = _new_folder() if out is None else Path(out)
+    folder = make_next_folder(DEFAULT_PARENT) if out is None else Path(out)
     refuse_if_written(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as name:
@@ -54,18 +54,6 @@ def write_survey(survey: Survey, out: str | Path | None = None) -> Path:
         refuse_if_written(folder)
         for file in partial.iterdir():
             shutil.move(file, folder)
-    return folder
-
-
-def _new_folder() -> Path:
-    DEFAULT_PARENT.mkdir(exist_ok=True)
-    numbers = [int(path.name) for path in DEFAULT_PARENT.iterdir() if path.name.isdecimal()]
-    for number in itertools.count(max(numbers, default=0) + 1):
-        try:
-            (folder := DEFAULT_PARENT / f"{number:03d}").mkdir()
-            break
-        except FileExistsError:  # another report took it just now
-            continue
     return folder
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from edgecount.survey.logs import Log, read_log
 from edgecount.survey.nmea import DAY_S
 from edgecount.survey.receivers import GpsdLink, Link, Receiver, SerialLink
 from edgecount.survey.start import parse_start, recorded_start
-from edgecount.types import Alarm, Fix
+from edgecount.types import Alarm, Fix, Positions
 
 GPSD_PORT = 2947
 MARGIN_S = 30.0
@@ -23,23 +23,13 @@ UNKNOWN_DURATION_S = 4 * 3600.0
 UNCOVERED_S = 2.0
 
 
-class Gps(Protocol):
-    description: dict[str, Any]
-
-    def take(self, zero_s: float) -> list[Fix]:
-        """The fixes not yet taken. `zero_s` is the source's time 0 on `time.monotonic`'s clock."""
-        ...
-
-    def close(self) -> None: ...
-
-
 def open_gps(
     options: RunOptions,
     recordings: list[Path],
     duration_s: float | None,
     camera: bool,
     alarm: Alarm,
-) -> Gps:
+) -> Positions:
     name = str(options.gps)
     if link := _link(name):
         if not (camera or options.realtime):
