@@ -204,6 +204,7 @@ def sending(write):
     finally:
         stop.set()
         thread.join()
+        time.sleep(0.02)  # NMEA counts hundredths, and the next receiver's first fix must not share this one's last
 
 
 def check_fixes(gps, zero_s):
