@@ -67,7 +67,7 @@ class Supervisor:
         if progress.frame:
             self._watch.follow(progress.frame, progress.time_s)
         self._step: Step | None = None
-        self._zero_s, self._worst_s = math.inf, 0.0
+        self._began_s, self._zero_s, self._worst_s = time.monotonic(), math.inf, 0.0
         self._history = deque([(time.monotonic(), self._processed, 0.0)], maxlen=RATE_OVER + 1)
         self._warnings: dict[str, tuple[float, str]] = {}
         self._total = self._make_total()
@@ -86,7 +86,9 @@ class Supervisor:
     def idle(self) -> None:
         """Call it a few times a second while no frame comes."""
         now_s = self._now_s()
-        self._keep_up(self._watch.wait(now_s), now_s)
+        unseen = self._live and not self._step
+        events = self._watch.wait_for_first(time.monotonic() - self._began_s) if unseen else self._watch.wait(now_s)
+        self._keep_up(events, now_s)
 
     def finish(self, ending: str, problems: Sequence[str]) -> None:
         self._take(self._counter.finish())
@@ -170,7 +172,7 @@ class Supervisor:
             "dropped": self._frame - self._processed,
             "fps": round((after - before) / (last_s - first_s), 1) if last_s > first_s else 0.0,
             "latency_ms": round(1000 * max(worst_s for _, _, worst_s in self._history), 1),
-            "problems": [*self._watch.spells, *["disk"] * self._record.is_behind],
+            "problems": [*self._watch.problems, *["disk"] * self._record.is_behind],
         }
 
     def _place(self) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import json
 import shutil
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from servers import until
 
 import edgecount
 from edgecount import Record, RunOptions
@@ -77,8 +77,7 @@ def test_a_jetsons_power_and_temperature_are_read(tmp_path, monkeypatch):
         (tmp_path / name).write_text(f"{value}\n")
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     with hardware.Sensors() as sensors:
-        while not len(sensors.readings):
-            time.sleep(0.05)
+        until(lambda: len(sensors.readings))
     readings = np.column_stack([[105], sensors.readings[:1, 1:]])
     timing = sum_up(trial_of((number, 1 / 30) for number in range(1, 301)), readings, paced=True)
     assert (timing.joules_per_frame, timing.temperature_c) == (pytest.approx(6 / 30), 51.2)

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from rows import SIZE, plant_row, route, write_boxes
-from servers import Running, free_port, needs, server
+from servers import Running, free_port, needs, server, until
 
 import edgecount
 from edgecount import Record, RunOptions
@@ -97,7 +98,7 @@ def test_mqtt_through_a_broker_that_starts_late_and_is_killed():
                 assert json.loads(retained("total"))["count"] > before and retained("status") == "online"
                 run.until(lambda outages=outages: len(run.events("mqtt_recovered")) == outages)
                 if outages == 2:
-                    command = f"mosquitto_sub -h 127.0.0.1 -p {port} -u robot -P s3cret/ -t farm/r1/#"
+                    command = f"mosquitto_sub -h 127.0.0.1 -p {port} -u robot -P s3cret/ -W 60 -t farm/r1/#"
                     with subprocess.Popen(command.split(), stdout=subprocess.PIPE, text=True) as subscriber:
                         subscriber.stdout.readline()
                         run.process.send_signal(signal.SIGUSR1)
@@ -111,16 +112,17 @@ def test_mqtt_through_a_broker_that_starts_late_and_is_killed():
 @needs("gst-launch-1.0")
 def test_the_watchdog_beats_through_a_camera_outage_but_not_while_the_loop_hangs(clip, monkeypatch):
     cv2.imwrite("0.jpg", clip.views[0].image)
-    pipeline = "gst:videotestsrc is-live=true ! identity error-after=45 ! gdkpixbufoverlay location=0.jpg"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind("notify")
         systemd.settimeout(60)
         monkeypatch.setenv("NOTIFY_SOCKET", "notify")
-        with Running(pipeline) as run:
+        with Running("gst:videotestsrc is-live=true ! gdkpixbufoverlay location=0.jpg") as run:
             assert systemd.recv(999) == b"READY=1"
+            run.until(lambda: run.total["frame"])
             Path("0.jpg").unlink()  # so the pipeline cannot start again
-            while b"gap" not in systemd.recv(999):
-                pass
+            for camera in psutil.Process(run.process.pid).children():
+                camera.kill()
+            until(lambda: b"gap" in systemd.recv(999) and run.events("source"))
             assert [systemd.recv(999) for _ in range(16)].count(b"WATCHDOG=1") >= 4
             assert run.finish()["ending"] == "stopped" and not run.events("reconnected")
 

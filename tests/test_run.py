@@ -6,7 +6,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import cv2
 import numpy as np
 import pytest
 from rows import plant_row, route, write_boxes
+from servers import until
 
 from edgecount import Detections, Record
 from edgecount.counting.results import Counts, CropObject, Memory, News
@@ -92,8 +92,7 @@ def saved_frames():
 def test_a_run_that_is_cut_short_keeps_its_results(cli, boxes, number, ending):
     command = [*cli.command, "run", *map(str, BOXES), "--realtime", "--json", "--out", "row"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        while not (frames := saved_frames()) and process.poll() is None:
-            time.sleep(0.05)
+        frames = until(saved_frames)
         process.send_signal(number)
         printed, errors = process.communicate(timeout=60)
     summary = cli.json("report", "row")

@@ -13,7 +13,7 @@ from servers import Running, free_port, needs, server
 
 import edgecount
 from edgecount import EdgecountError, Record, RunOptions
-from edgecount.sources import camera, v4l2
+from edgecount.sources import camera, stream, v4l2
 from edgecount.sources.live import LiveClock
 from edgecount.sources.v4l2 import Mode, choose_mode
 from edgecount.text import without_secrets
@@ -69,7 +69,8 @@ def test_an_rtsp_server_that_is_killed_and_restarted_costs_no_count(cli, clip):
 def test_a_live_pipeline_that_fails_is_started_again_and_recorded():
     pipeline = "gst:videotestsrc is-live=true pattern=snow ! identity error-after=45"
     with Running(pipeline, "--out", "row", "--record") as run:
-        run.until(lambda: len(run.events("reconnected")) >= 2)
+        # The first pipeline may have failed before the model had loaded.
+        run.until(lambda: sum(event["frame"] > 0 for event in run.events("reconnected")) >= 2)
         summary = run.finish()
     with Record("row") as record:
         times_s = np.array([row[0] for row in record.rows("SELECT time_s FROM frames")])
@@ -77,6 +78,26 @@ def test_a_live_pipeline_that_fails_is_started_again_and_recorded():
     with av.open("row/recording/000001.mkv") as video:
         kept_s = np.array([frame.time for frame in video.decode(video=0)])
     assert np.median(np.abs(kept_s[:, None] - times_s).min(0)) < 0.002
+
+
+@needs("gst-launch-1.0")
+def test_a_camera_that_gives_no_usable_frame_from_the_start_is_reported_and_opened_again(monkeypatch):
+    problems, kinds, stop = [], [], threading.Event()
+    monkeypatch.setattr(stream, "USELESS_S", 1)
+    monkeypatch.setattr(LiveClock, "is_stale", lambda *_: not (["gap"] in problems and "source" in kinds))
+    monkeypatch.setattr(LiveClock, "time", lambda _, stamp_s: stamp_s)
+
+    def hear(message):
+        if message["type"] == "event":
+            kinds.append(message["kind"])
+            return
+        problems.append(message["problems"])
+        if message["frame"] and "gap" not in message["problems"]:
+            stop.set()
+
+    summary = edgecount.run("gst:videotestsrc is-live=true pattern=snow", on_message=hear, stop=stop).summary
+    assert {"gap", "source", "reconnected", "recovered"} <= {event["kind"] for event in summary.events}
+    assert summary.frames and all(mark["first_frame"] for mark in summary.marks)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,8 @@ class HealthSettings:
     """Of the flow's corners, in one frame. Far too fast a picture cannot be followed at all."""
     gap_s: float = 0.5
     gap_frames: float = 3
+    first_frame_s: float = 3
+    """A stream's queue is passed over first, and it may then have to wait for a key frame."""
     start_s: float = 0.25
     frozen_s: float = 0.7
     end_s: float = 0.5
@@ -68,6 +70,11 @@ class Watch:
         self._before: Step | None = None
         self._grey: Image | None = None
         self._looked_s = -np.inf
+        self._is_overdue = False
+
+    @property
+    def problems(self) -> list[str]:
+        return ["gap"] if self._is_overdue else list(self.spells)
 
     def follow(self, frame: int, time_s: float) -> None:
         """Carry on from an earlier sitting's last frame."""
@@ -79,7 +86,9 @@ class Watch:
         if gap := self.spells.pop("gap", None):
             self._ended.append(gap._replace(last_frame=frame.number))
             events.append(Event("recovered", f"Frames come again, after a gap of {gap.end_s - gap.start_s:.1f} s."))
-        self._last = frame.number, frame.time_s
+        elif self._is_overdue:
+            events.append(Event("recovered", "Frames come now."))
+        self._last, self._is_overdue = (frame.number, frame.time_s), False
         if 0 <= frame.time_s - self._looked_s < 0.99 * self._settings.look_every_s:
             return events
         self._looked_s = frame.time_s
@@ -96,6 +105,13 @@ class Watch:
         (frame, last_s), is_new = self._last, "gap" not in self.spells
         self.spells["gap"] = Mark("gap", frame, frame, last_s, time_s)
         return [Event("gap", MARKS["gap"])] if is_new else []
+
+    def wait_for_first(self, waited_s: float) -> list[Event]:
+        """This leaves no mark, since the run's clock starts with its first frame."""
+        if self._is_overdue or waited_s <= max(self._settings.first_frame_s, self.gap_s):
+            return []
+        self._is_overdue = True
+        return [Event("gap", MARKS["gap"])]
 
     def take_marks(self) -> list[Mark]:
         """Those that ended since the last call, and those that go on."""

@@ -1,5 +1,6 @@
 """Streams that a camera sends at its own pace: RTSP, and what GStreamer pipelines share with it."""
 
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,8 @@ CONNECT_S = 8.0
 """Includes waiting for the first key frame."""
 HOPELESS_S = 1.0
 """A decoder that is this far behind skips to the next key frame."""
+USELESS_S = 15.0
+"""A stream that sends data but no usable frame for this long has failed. Key frames may well be 10 s apart."""
 RTSP_OPTIONS = {
     "rtsp_flags": "prefer_tcp",  # UDP loses packets, and one lost packet smears every frame up to the next key frame
     "allowed_media_types": "video",
@@ -29,10 +32,11 @@ class StreamSource(DecodedSource):
 
     _clock: LiveClock | None = None
     _waited_s = 0.0
+    _fresh_s = math.inf
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
         self._clock = LiveClock(self.fps) if self.is_camera() else None
-        self._waited_s = 0.0
+        self._waited_s, self._fresh_s = 0.0, time.monotonic() if self._clock else math.inf
         return super().frames(longest_side, full=full)
 
     def is_camera(self) -> bool:
@@ -44,11 +48,17 @@ class StreamSource(DecodedSource):
         waited_s, self._waited_s = self._waited_s, 0.0
         laps.spent_s["decode"] = max(laps.spent_s["decode"] - waited_s, 0)
         arrival_s = time.monotonic() - laps.spent_s["decode"]
-        return None if self._clock.is_stale(stamp_s, arrival_s, waited_s) else (self._clock.time(stamp_s), arrival_s)
+        if self._clock.is_stale(stamp_s, arrival_s, waited_s):
+            return None
+        self._fresh_s = arrival_s
+        return self._clock.time(stamp_s), arrival_s
 
     def _demux(self, stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
         skipping, asked_s, worked_s = False, time.monotonic(), time.thread_time()
+        self._fresh_s = asked_s
         for packet in super()._demux(stream):
+            if time.monotonic() - self._fresh_s > USELESS_S:
+                return
             self._waited_s += time.monotonic() - asked_s - (time.thread_time() - worked_s)
             late = self._clock is not None and self._clock.late_s > HOPELESS_S
             skipping = (skipping or late) and not packet.is_keyframe
