@@ -80,6 +80,10 @@ def test_a_batch_names_a_bad_video_goes_on_and_skips_what_is_finished(cli, clip)
     assert [plot.count for plot in edgecount.survey_plots("out").plots] == [count] * 3
     with pytest.raises(EdgecountError, match="another --conf"):
         run_batch(["moved"], "out", RunOptions(conf=0.9))
+    ticket = Path("out/row/job.json")
+    ticket.write_text(json.dumps(json.loads(ticket.read_text()) | {"version": 2}))
+    with pytest.raises(EdgecountError, match="newer edgecount"):
+        run_batch(["moved"], "out")
 
 
 def test_a_process_that_dies_fails_only_its_video_and_a_stopped_batch_carries_on(cli, clip, long_video):

@@ -19,6 +19,7 @@ from edgecount.resuming import fingerprint
 from edgecount.sources.photos import natural_order
 
 TABLE_NAME, TICKET_NAME = "batch.csv", "job.json"
+TICKET_VERSION = 1
 UNCOUNTED = ("threads", "resume", "backend")
 """The options that may change between two calls, since the count does not depend on them."""
 
@@ -47,6 +48,8 @@ class Folders:
         for file in sorted(out.glob(f"*/{TICKET_NAME}"), key=natural_order):
             with suppress(ValueError, KeyError, TypeError):
                 ticket = json.loads(file.read_text("utf-8"))
+                if ticket["version"] > TICKET_VERSION:
+                    raise EdgecountError(f"{file} is from a newer edgecount. Upgrade, or choose another --out.")
                 self._unmatched[file.parent.name] = {key: ticket[key] for key in ("video", "fingerprint", "options")}
         # A folder whose video never gave a frame holds nothing to keep.
         self._unmatched = {name: one for name, one in self._unmatched.items() if (out / name / RECORD_NAME).exists()}
@@ -103,7 +106,7 @@ class Folders:
         self._taken.add(name.casefold())
         (self._out / name).mkdir(exist_ok=True)
         ticket = {"video": str(video.resolve()), "fingerprint": content, "options": self._options}
-        write_whole(self._out / name / TICKET_NAME, json.dumps(ticket).encode())
+        write_whole(self._out / name / TICKET_NAME, json.dumps({"version": TICKET_VERSION} | ticket).encode())
         return Outcome(str(video), name, "waiting")
 
 
