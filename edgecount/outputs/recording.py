@@ -14,8 +14,8 @@ from edgecount.types import Alarm, Coded, Frame
 
 PART_S = 300.0
 SYNC_EVERY_S = 1.0
-KEPT_FREE_BYTES = 1e9
-"""For the record, which matters more."""
+KEPT_FREE_BYTES = 3e9
+"""For the record, which matters more. A day's takes 2 GB with its files."""
 TICK = Fraction(1, 1000)
 FRAMING_BYTES = 64
 """What Matroska adds to a frame, at most."""
