@@ -19,7 +19,7 @@ from edgecount.files import replacing
 from edgecount.options import RunOptions
 from edgecount.outputs.folder import Claim
 from edgecount.outputs.schema import RECORD_NAME
-from edgecount.sources.opening import BAG_SUFFIXES, VIDEO_SUFFIXES
+from edgecount.sources.opening import VIDEO_SUFFIXES, find_bag
 from edgecount.sources.photos import natural_order, visible_files
 from edgecount.text import inert, one_line, without_secrets
 from edgecount.types import OnProgress, no_progress
@@ -102,15 +102,12 @@ def _find_videos(named: Sequence[str | Path]) -> list[Path]:
     for given, path in zip(named, map(Path, named), strict=True):
         if "://" in str(given) or str(given).startswith(("csi:", "gst:", "/dev/")):
             raise EdgecountError("A batch takes recordings. For a camera or a stream, use `edgecount run`.")
-        inside = [] if not path.is_dir() or (path / "metadata.yaml").is_file() else list(visible_files(path))
-        bags = {file.parent for file in inside if file.name == "metadata.yaml"}
+        inside = [] if not path.is_dir() or find_bag(path) else list(visible_files(path))
+        bags = {bag for file in inside if (bag := find_bag(file))}
         runs = {file.parent for file in inside if file.name == RECORD_NAME}  # with their annotated videos
-        videos = [
-            file
-            for file in inside
-            if file.suffix.lower() in (*VIDEO_SUFFIXES, *BAG_SUFFIXES) and not {*file.parents} & (bags | runs)
-        ]
-        for video in sorted([*videos, *bags], key=natural_order) or [path]:
+        videos = bags | {file for file in inside if file.suffix.lower() in VIDEO_SUFFIXES}
+        wholes = bags | runs
+        for video in sorted((one for one in videos if wholes.isdisjoint(one.parents)), key=natural_order) or [path]:
             found.setdefault(video.resolve(), video)
     if not 0 < len(found) <= MAX_VIDEOS:
         raise EdgecountError(f"A batch takes 1 to {MAX_VIDEOS:,} videos, not {len(found):,}.")

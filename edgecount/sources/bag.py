@@ -40,6 +40,9 @@ READ_ERRORS = (AnyReaderError, Ros1Error, Ros2Error, apsw.Error, struct.error, O
 
 
 class BagSource(PictureSource):
+    first_ns: tuple[int, int] | None = None
+    """When its first picture was taken and when it was recorded, in Unix time."""
+
     def __init__(self, path: Path, topic: str | None, *, realtime: bool) -> None:
         try:
             self._reader = AnyReader([path], default_typestore=get_typestore(Stores.LATEST))
@@ -77,13 +80,12 @@ class BagSource(PictureSource):
 
     def _read_pictures(self, connections: list[Any]) -> Iterator[Picture]:
         """By when each was taken, or if the camera's driver gave no stamp, by when it was recorded."""
-        first: tuple[int, int] | None = None
         number = 0
         try:
             for number, (connection, recorded_ns, data) in enumerate(self._reader.messages(connections), 1):
                 message: Any = self._reader.deserialize(data, connection.msgtype)
                 stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
-                first = first or (stamp_ns, recorded_ns)
+                first = self.first_ns = self.first_ns or (stamp_ns, recorded_ns)
                 time_s = (stamp_ns - first[0] or recorded_ns - first[1]) / 1e9
                 yield time_s, partial(_decode, message, f"Frame {number} of {self.name}")
         except READ_ERRORS:

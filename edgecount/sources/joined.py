@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import natural_order
+from edgecount.sources.photos import in_meant_order
 from edgecount.sources.source import Source
 from edgecount.types import Frame
 
@@ -15,13 +15,9 @@ class JoinedSource:
     coded, pace = False, None
 
     def __init__(self, paths: Sequence[str | Path], open_part: Callable[[str | Path], Source]) -> None:
-        """In the order given, unless that is a shell's, which puts part10 before part2."""
-        names = list(map(str, paths))
-        if len({Path(name).resolve() for name in names}) < len(names):
+        if len({Path(path).resolve() for path in paths}) < len(paths):
             raise EdgecountError("A file is named twice, and would be counted twice. Name each part once.")
-        self._paths = (
-            sorted(names, key=natural_order) if names in (sorted(names), sorted(names, key=_collated)) else names
-        )
+        self._paths = in_meant_order(paths)
         self._open, self.name = open_part, ", ".join(self._paths)
         self.problems: list[str] = []
         counts = []
@@ -50,8 +46,3 @@ class JoinedSource:
 
     def close(self) -> None:
         """Each part is closed as it ends."""
-
-
-def _collated(name: str) -> str:
-    """As most locales sort: with no regard to punctuation or case."""
-    return "".join(filter(str.isalnum, name.casefold()))

@@ -58,6 +58,13 @@ def recordings(source: Named | None) -> list[Path]:
     return [Path(name) for name in named if os.path.isfile(name) or os.path.isdir(name)]  # noqa: PTH112, PTH113
 
 
+def find_bag(path: Path) -> Path | None:
+    """The file or folder of the bag that it names. A ROS 2 bag is a folder with an index in it."""
+    path = path.parent if path.name == "metadata.yaml" else path
+    is_bag = (path.suffix.lower() in BAG_SUFFIXES and path.is_file()) or (path / "metadata.yaml").is_file()
+    return path if is_bag else None
+
+
 def _connector(source: str | Path | int, options: RunOptions) -> Callable[[], Source] | None:
     """The way to open a camera or stream. None for a recording."""
     text = str(source)
@@ -85,11 +92,10 @@ def _refuse(options: RunOptions, meant_for: str, *names: str) -> None:
 
 def _open_recording(source: str | Path, options: RunOptions) -> Source:
     path = Path(source)
-    path = path.parent if path.name == "metadata.yaml" else path
-    if (path.suffix.lower() in BAG_SUFFIXES and path.is_file()) or (path / "metadata.yaml").is_file():
+    if bag := find_bag(path):
         from edgecount.sources.bag import BagSource
 
-        return BagSource(path, options.topic, realtime=options.realtime)
+        return BagSource(bag, options.topic, realtime=options.realtime)
     if options.topic:
         raise EdgecountError("--topic is for a ROS bag.")
     if path.is_dir():

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +37,14 @@ warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
 def natural_order(path: str | Path) -> list[str | int]:
     """So that frame2 comes before frame10."""
     return [int(part) if index % 2 else part.casefold() for index, part in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def in_meant_order(paths: Sequence[str | Path]) -> list[str]:
+    """The order given, unless that is a shell's, which puts part10 before part2."""
+    names = list(map(str, paths))
+    # Most locales sort with no regard to punctuation or case.
+    collated = sorted(names, key=lambda name: "".join(filter(str.isalnum, name.casefold())))
+    return sorted(names, key=natural_order) if names in (sorted(names), collated) else names
 
 
 def visible_files(folder: Path) -> Iterator[Path]:

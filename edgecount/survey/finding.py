@@ -5,14 +5,13 @@ from pathlib import Path
 
 from edgecount.errors import EdgecountError
 from edgecount.outputs.schema import RECORD_NAME
-from edgecount.sources.photos import natural_order
+from edgecount.sources.photos import in_meant_order, natural_order
 
 
 def find_runs(paths: Sequence[str | Path]) -> list[Path]:
-    """A folder of runs, such as a batch's, stands for them all. A shell's order, with 10 before 2, is put right."""
-    given = list(map(Path, paths))
+    """A folder of runs, such as a batch's, stands for them all."""
     found = []
-    for path in sorted(given, key=natural_order) if given == sorted(given, key=str) else given:
+    for path in map(Path, in_meant_order(paths)):
         inside = [] if (path / RECORD_NAME).exists() else [file.parent for file in path.glob(f"*/{RECORD_NAME}")]
         found += sorted(inside, key=natural_order) or [
             path.parent if path.name == RECORD_NAME and path.is_file() else path

@@ -1,13 +1,13 @@
 """When a recording began."""
 
+from contextlib import closing, suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Any
 
 import av
 
 from edgecount.errors import EdgecountError
-from edgecount.sources.opening import BAG_SUFFIXES
+from edgecount.sources.opening import find_bag
 from edgecount.sources.photos import natural_order
 from edgecount.survey import values
 
@@ -26,16 +26,14 @@ def parse_start(text: str) -> datetime:
 
 def recorded_start(recordings: list[Path], topic: str | None = None) -> datetime | None:
     """What the files themselves say. Of several parts, the earliest."""
-    starts = [_bag_start(path, topic) if _is_bag(path) else _video_start(path) for path in _first_parts(recordings)]
+    starts = [
+        _bag_start(bag, topic) if (bag := find_bag(path)) else _video_start(path) for path in _first_parts(recordings)
+    ]
     return min((start for start in starts if start and start.year >= EARLIEST_YEAR), default=None)
 
 
 def _first_parts(recordings: list[Path]) -> set[Path]:
     return {*recordings[:1], *sorted(recordings, key=lambda path: natural_order(str(path)))[:1]}
-
-
-def _is_bag(path: Path) -> bool:
-    return path.suffix.lower() in BAG_SUFFIXES or path.name == "metadata.yaml" or (path / "metadata.yaml").is_file()
 
 
 def _video_start(path: Path) -> datetime | None:
@@ -53,23 +51,9 @@ def _video_start(path: Path) -> datetime | None:
 
 
 def _bag_start(path: Path, topic: str | None) -> datetime | None:
-    from rosbags.highlevel import AnyReader
-    from rosbags.typesys import Stores, get_typestore
+    from edgecount.sources.bag import BagSource
 
-    from edgecount.sources.bag import COMPRESSED, RAW, READ_ERRORS
-
-    path = path.parent if path.name == "metadata.yaml" else path
-    try:
-        with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as reader:
-            cameras = [c for c in reader.connections if c.msgtype in (RAW, COMPRESSED)]
-            named = [c for c in cameras if c.topic.strip("/") == (topic or "").strip("/")]
-            colour = [c for c in cameras if "depth" not in c.topic.lower()]
-            for connection, recorded_ns, data in reader.messages(named or colour) if named or colour else ():
-                message: Any = reader.deserialize(data, connection.msgtype)
-                taken = datetime.fromtimestamp(
-                    message.header.stamp.sec + message.header.stamp.nanosec / 1e9, timezone.utc
-                )
-                return taken if taken.year >= EARLIEST_YEAR else datetime.fromtimestamp(recorded_ns / 1e9, timezone.utc)
-    except READ_ERRORS:
-        pass
+    with suppress(EdgecountError), closing(BagSource(path, topic, realtime=False)) as bag:
+        times = (datetime.fromtimestamp(time_ns / 1e9, timezone.utc) for time_ns in bag.first_ns or ())
+        return next((time for time in times if time.year >= EARLIEST_YEAR), None)
     return None
