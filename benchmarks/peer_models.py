@@ -1,7 +1,7 @@
 """Trains and exports the peers' networks on the cotton photos, for `video_speed.py`. It takes about an hour.
 
 pip install nncf
-EDGECOUNT_DATA=FOLDER python benchmarks/peer_models.py OUT [NAME...]
+[EPOCHS=60] EDGECOUNT_DATA=FOLDER python benchmarks/peer_models.py OUT [NAME...]
 """
 
 import os
@@ -16,7 +16,7 @@ NAMES = ("yolov8n", "yolo26n")
 SIDE_PX = 416
 RECTANGLE = (256, SIDE_PX)
 """The least that holds a 16:9 frame."""
-EPOCHS = 60
+EPOCHS = int(os.environ.get("EPOCHS", "60"))
 
 
 def prepare(out, name):

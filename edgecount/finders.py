@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecount.detection.cores import CpuPlan, return_freed_memory
 from edgecount.detection.detector import Detector
-from edgecount.detection.model import open_model
+from edgecount.detection.model import Model, open_model
 from edgecount.errors import EdgecountError
 from edgecount.options import RunOptions, choose_classes
 from edgecount.sources.mot import MotFile
@@ -24,12 +24,11 @@ class ModelBoxes:
     """A camera's frame gets every core. A recording's frames get one each, and are detected side by side."""
 
     def __init__(self, source: Source, options: RunOptions, on_progress: OnProgress) -> None:
-        model = open_model(options.model, options.layout).at_size(options.input_size)
-        # Other tools' looser NMS leaves second boxes on an object, which would become second tracks.
-        model = replace(model, info=replace(model.info, nms_iou=None))
         plan = CpuPlan.for_throughput(options.threads, options.precision)._replace(cached=True)
         plan = plan._replace(workers=1, threads=options.threads) if source.live else plan
-        detector = Detector(model, options.backend, source.size, on_progress, classes=options.classes, plan=plan)
+        detector = Detector(
+            _model(options), options.backend, source.size, on_progress, classes=options.classes, plan=plan
+        )
         self._detector, self.ahead = detector, 1 if detector.workers == 1 else 2 * detector.workers
         self._workers = ThreadPoolExecutor(detector.workers, "edgecount-detect")
         self._pending: dict[int, Future[Detections]] = {}
@@ -65,6 +64,12 @@ class ModelBoxes:
     def _find(self, frame: Frame) -> Detections:
         assert frame.image is not None
         return self._detector.detect(frame.image, self._weak_score, frame.size, spent_s=frame.spent_s)
+
+
+def _model(options: RunOptions) -> Model:
+    """Other tools' looser NMS leaves second boxes on an object, which would become second tracks."""
+    model = open_model(options.model, options.layout).at_size(options.input_size)
+    return replace(model, info=replace(model.info, nms_iou=None))
 
 
 class FileBoxes:

@@ -18,6 +18,7 @@ from edgecount.counting.identities import IdentityCounter
 from edgecount.counting.landmarks import MapCounter
 from edgecount.counting.line import LineCounter
 from edgecount.counting.results import Counter
+from edgecount.detection.cores import return_freed_memory
 from edgecount.errors import EdgecountError, extra
 from edgecount.finders import FileBoxes, ModelBoxes
 from edgecount.options import RunOptions
@@ -267,6 +268,7 @@ def _annotate(source: Source, counter: Counter, folder: Path, alarms: Alarms) ->
 
 def _save(folder: Path, record: RecordWriter) -> RunResult:
     rescued = record.close()
+    return_freed_memory()
     with Record(folder, rescued) as saved:
         result = RunResult(saved.summary(), folder)
         if rescued:

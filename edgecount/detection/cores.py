@@ -37,6 +37,6 @@ def is_x86() -> bool:
 
 
 def return_freed_memory() -> None:
-    """Loading a model leaves a tenth of a run's memory free, but in a heap that other threads never use."""
+    """Each thread has a heap of its own, so what loading a model or the loop has freed is of no use to the others."""
     with suppress(AttributeError):  # only glibc has it
         ctypes.CDLL(None).malloc_trim(0)

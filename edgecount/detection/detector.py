@@ -99,12 +99,12 @@ class Detector:
             self.detect(np.zeros((height, width, 3), np.uint8), original=size)
 
     def _open(self, backend: str, size: Size | None, on_progress: OnProgress) -> None:
-        backend, precision, model = cpu_backend() if backend == "auto" else backend, self._plan.precision, self.model
+        backend, precision = cpu_backend() if backend == "auto" else backend, self._plan.precision
         # Only a bundled model's INT8 form is known to be up to date, and only on OpenVINO to be faster.
-        pays = size and backend == "openvino" and model.path.parent == BUNDLED and model.int8_path.is_file()
+        pays = size and backend == "openvino" and self.path.parent == BUNDLED and self.model.int8_path.is_file()
         if backend != "tensorrt" and (precision == "int8" or (precision == "auto" and pays)):
-            model = model.in_int8()
-        self._backend = open_backend(backend, model, on_progress, self._plan)
+            self.model = self.model.in_int8()
+        self._backend = open_backend(backend, self.model, on_progress, self._plan)
         self.backend, self.workers = backend, 1 if backend == "tensorrt" else self._plan.workers
         self._sessions: dict[Size, Session] = {}
         if size:
