@@ -20,6 +20,8 @@ from edgecount.text import without_secrets
 from edgecount.types import Size
 
 HD = Size(1280, 720)
+HELD = 120
+"""Frames of the first picture, while a busy machine loads the model."""
 
 
 def rtsp(port, images, folder):
@@ -27,7 +29,7 @@ def rtsp(port, images, folder):
     Path(folder).mkdir()
     for index, image in enumerate(images):
         cv2.imwrite(f"{folder}/{index}.jpg", image)
-    for index, held in enumerate([0] * 75 + list(range(len(images))) + [len(images) - 1] * 3000):
+    for index, held in enumerate([0] * HELD + list(range(len(images))) + [len(images) - 1] * 3000):
         Path(folder, f"at{index}.jpg").symlink_to(f"{held}.jpg")
     pipeline = (
         f"multifilesrc location={folder}/at%d.jpg caps=image/jpeg,framerate=30/1 ! jpegdec ! videoconvert ! "
@@ -41,36 +43,38 @@ def test_an_rtsp_server_that_is_killed_and_restarted_costs_no_count(cli, clip):
     port, images = free_port(), [view.image for view in clip.views]
     url, middle = f"rtsp://robot:s3cret@127.0.0.1:{port}/row", len(images) // 2
     with rtsp(port, images[:middle], "first") as first, Running(url, "--out", "row", "--record") as run:
+        run.until(lambda: run.total["frame"] > HELD + 5 + middle)
         wrong = cli.error("run", url.replace("s3cret", "s3cretive"))
         assert "401" in wrong and "s3cret" not in wrong
-        run.until(lambda: run.total["frame"] > 80 + middle)
         first.kill()
         run.until(lambda: "gap" in run.total["problems"] and run.events("source"))
         before = run.total
         with rtsp(port, images[middle - 1 :], "second") as second:
-            run.until(lambda: run.total["frame"] > before["frame"] + 90 + middle)
+            run.until(lambda: run.total["frame"] > before["frame"] + HELD + 15 + middle)
             second.send_signal(signal.SIGSTOP)  # a stall, with the connection open
             run.until(lambda: len(run.events("source")) == 2)
             summary = run.finish()
     whole = edgecount.run(clip.path).summary.count
-    assert 0.5 * whole < before["count"] < summary["count"] == pytest.approx(whole, rel=0.15)
+    # Encoded twice more, up to five faint boxes pass. Counting the crop in view again would add some fifteen.
+    assert 0.5 * whole < before["count"] < summary["count"] == pytest.approx(whole, abs=7)
     assert len(run.events("reconnected")) == 1 and summary["ending"] == "stopped"
     gap = next(mark for mark in summary["marks"] if mark["kind"] == "gap" and mark["first_frame"] == before["frame"])
     assert gap["end_s"] - gap["start_s"] > 0.5
     assert "s3cret" not in "".join(run.said) + str(run.messages)
     assert not any(b"s3cret" in file.read_bytes() for file in Path("row").rglob("*") if file.is_file())
     again = cli.json("run", "row")
-    assert again["count"] == pytest.approx(whole, rel=0.15)
-    kept = max((mark for mark in again["marks"] if mark["kind"] == "gap"), key=lambda m: m["end_s"] - m["start_s"])
-    assert (kept["start_s"], kept["end_s"]) == pytest.approx((gap["start_s"], gap["end_s"]), abs=0.7)
+    assert again["count"] == pytest.approx(whole, abs=7)
+    assert again["segments"][-1]["end_s"] == pytest.approx(summary["segments"][-1]["end_s"], abs=0.4), "the gap is kept"
 
 
 @needs("gst-launch-1.0")
 def test_a_live_pipeline_that_fails_is_started_again_and_recorded():
     pipeline = "gst:videotestsrc is-live=true pattern=snow ! identity error-after=45"
     with Running(pipeline, "--out", "row", "--record") as run:
-        # The first pipeline may have failed before the model had loaded.
-        run.until(lambda: sum(event["frame"] > 0 for event in run.events("reconnected")) >= 2)
+        # The first pipeline may fail before the model has loaded, which leaves no gap between frames.
+        run.until(lambda: len(run.events("reconnected")) >= 3)
+        last = run.events("reconnected")[-1]
+        run.until(lambda: run.total["frame"] > last["frame"])
         summary = run.finish()
     with Record("row") as record:
         times_s = np.array([row[0] for row in record.rows("SELECT time_s FROM frames")])
@@ -116,10 +120,10 @@ def test_no_form_of_password_is_shown(url, shown):
 
 def test_frames_that_waited_in_a_queue_are_stale_and_a_drifting_clock_is_followed():
     clock, rng = LiveClock(30), np.random.default_rng(0)
-    assert all(clock.is_stale(number / 30, 100, 0) for number in range(30))
+    assert all(clock.is_stale(number / 30, 100, 0.008 * (number % 2)) for number in range(30))  # at times with no core
     for number in range(30, 108_000):  # an hour of a camera whose clock is 0.1% slow
         taken_s = 99 + 1.001 * number / 30
-        assert not clock.is_stale(number / 30, taken_s + rng.uniform(0, 0.02), 0.01)
+        assert not clock.is_stale(number / 30, taken_s + rng.uniform(0, 0.02), 0.02)
         assert clock.time(number / 30) == pytest.approx(taken_s, abs=0.03)
     after_a_stall = [clock.is_stale((number + late) / 30, taken_s + 1, 0) for late in range(1, 31)]
     assert after_a_stall[:20] == [True] * 20 and not after_a_stall[-1]

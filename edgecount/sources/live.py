@@ -17,6 +17,8 @@ STALE_S = 0.15
 """Beyond its usual delay. Wi-Fi jitters by less."""
 MAX_DRIFT = 0.005
 """How fast a sender's clock is pulled to ours. Any faster, and network jitter would look like motion."""
+FRESH_WAIT, FIRST_WAIT = 0.1, 0.5
+"""In frames. The first frame sets the clock, and on a busy machine a shorter wait may have been for a core."""
 SHAPE_SLACK = 0.01
 
 
@@ -24,7 +26,7 @@ class LiveClock:
     """Puts a sender's timestamps on the monotonic clock, and knows the frames that waited in a queue."""
 
     def __init__(self, fps: float) -> None:
-        self._fresh_wait_s = 0.1 / fps
+        self._period_s = 1 / fps
         self._delay_s: float | None = None
         self._offset_s, self._stamp_s, self._first_s = 0.0, 0.0, math.inf
         self.late_s = 0.0
@@ -32,7 +34,7 @@ class LiveClock:
     def is_stale(self, stamp_s: float, arrival_s: float, waited_s: float) -> bool:
         """Call it for each frame. One that had to be waited for was in no queue."""
         delay_s, self._first_s = arrival_s - stamp_s, min(self._first_s, arrival_s)
-        waited = waited_s > self._fresh_wait_s
+        waited = waited_s > (FIRST_WAIT if self._delay_s is None else FRESH_WAIT) * self._period_s
         if self._delay_s is None and not waited and arrival_s < self._first_s + STALL_S / 3:
             return True  # it queued while the model was loading
         jumped = self._delay_s is not None and abs(delay_s - self._delay_s) > STALL_S and waited
