@@ -14,7 +14,8 @@ from edgecount.detection.tiles import MAX_TILES, count_tiles, detect_at_best_sca
 from edgecount.errors import EdgecountError, refuse_to_overwrite
 from edgecount.options import check_conf
 from edgecount.outputs.drawing import draw_detections
-from edgecount.sources.photos import find_photos, read_photo, read_reduced, write_photo
+from edgecount.sources.listing import find_photos
+from edgecount.sources.photos import read_photo, read_reduced, write_photo
 from edgecount.types import Detections, Size
 
 READ_AHEAD = 2

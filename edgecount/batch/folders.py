@@ -16,7 +16,7 @@ from edgecount.options import RunOptions
 from edgecount.outputs.report import Record
 from edgecount.outputs.schema import RECORD_NAME
 from edgecount.resuming import fingerprint
-from edgecount.sources.photos import natural_order
+from edgecount.sources.listing import natural_order
 
 TABLE_NAME, TICKET_NAME = "batch.csv", "job.json"
 TICKET_VERSION = 1

@@ -35,7 +35,7 @@ def count(
     from edgecount.cli.progress import Bar
     from edgecount.detection.detector import Detector
     from edgecount.detection.model import open_model
-    from edgecount.sources.photos import find_photos
+    from edgecount.sources.listing import find_photos
     from edgecount.stills import count_photos
 
     paths, detector = find_photos(photos), Detector(open_model(model, layout), backend, classes=classes or ())

@@ -9,7 +9,7 @@ import numpy as np
 from edgecount.datasets import coco, voc, yolo
 from edgecount.datasets.dataset import Dataset, Photo, Problems
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import PHOTO_SUFFIXES, visible_files
+from edgecount.sources.listing import PHOTO_SUFFIXES, visible_files
 
 SPLIT_FILE = "split.json"
 SPLIT_KEY = "edgecount.split"

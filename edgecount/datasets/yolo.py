@@ -22,7 +22,7 @@ from edgecount.datasets.dataset import (
     split_named_in,
 )
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import find_photos
+from edgecount.sources.listing import find_photos
 from edgecount.text import folded
 
 SPLIT_KEYS = {"val": ("val", "valid", "validation")}

@@ -10,7 +10,8 @@ from edgecount.detection.processing import resize
 from edgecount.errors import EdgecountError
 from edgecount.evaluation.render import Renderer
 from edgecount.evaluation.scene import Scene
-from edgecount.sources.photos import find_photos, read_photo
+from edgecount.sources.listing import find_photos
+from edgecount.sources.photos import read_photo
 from edgecount.types import Image, Size
 
 RENDERED_FRAMES = 8

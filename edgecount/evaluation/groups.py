@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import PHOTO_SUFFIXES
+from edgecount.sources.listing import PHOTO_SUFFIXES
 from edgecount.text import folded
 
 BY_FOLDER = "folder"

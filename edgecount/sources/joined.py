@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import in_meant_order
+from edgecount.sources.listing import in_meant_order
 from edgecount.sources.source import Source
 from edgecount.types import Frame
 

@@ -15,9 +15,8 @@ from edgecount.sources import gstreamer
 from edgecount.sources.camera import CameraSource, lasting_name
 from edgecount.sources.joined import JoinedSource
 from edgecount.sources.kept import KeptSource, find_recording
+from edgecount.sources.listing import PHOTO_SUFFIXES, visible_files
 from edgecount.sources.live import Reconnecting
-from edgecount.sources.photos import PHOTO_SUFFIXES, visible_files
-from edgecount.sources.recorded import open_folder
 from edgecount.sources.source import Source
 from edgecount.sources.stream import RtspSource
 from edgecount.sources.video import VideoSource
@@ -109,6 +108,8 @@ def _open_recording(source: str | Path, options: RunOptions) -> Source:
             raise EdgecountError(
                 f"{path} holds recordings, such as {videos[0].name}. Name one, or all the parts of one row."
             )
+        from edgecount.sources.recorded import open_folder
+
         return open_folder(path, options.fps, realtime=options.realtime)
     if options.hardware_decode:
         return gstreamer.decode_on_jetson(source, realtime=options.realtime)

@@ -1,9 +1,7 @@
-"""Finding and reading still photos."""
+"""Reading and writing still photos."""
 
-import os
-import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,11 +15,8 @@ from edgecount.detection.processing import PAD_GREY
 from edgecount.errors import EdgecountError
 from edgecount.types import Image, Size
 
-HEIF_SUFFIXES = frozenset({".heic", ".heif"})
-PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", *HEIF_SUFFIXES})
 FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "BMP"]
 MAX_PIXELS = 250_000_000
-SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 REDUCED = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
     4: cv2.IMREAD_REDUCED_COLOR_4,
@@ -32,42 +27,6 @@ REDUCED = {
 # Pillow refuses twice its own limit, which falls short of a 200-megapixel phone photo, and warns from half of that.
 PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS and max(PIL.Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
-
-
-def natural_order(path: str | Path) -> list[str | int]:
-    """So that frame2 comes before frame10."""
-    return [int(part) if index % 2 else part.casefold() for index, part in enumerate(re.split(r"(\d+)", str(path)))]
-
-
-def in_meant_order(paths: Sequence[str | Path]) -> list[str]:
-    """The order given, unless that is a shell's, which puts part10 before part2."""
-    names = list(map(str, paths))
-    # Most locales sort with no regard to punctuation or case.
-    collated = sorted(names, key=lambda name: "".join(filter(str.isalnum, name.casefold())))
-    return sorted(names, key=natural_order) if names in (sorted(names), collated) else names
-
-
-def visible_files(folder: Path) -> Iterator[Path]:
-    """Anywhere below the folder, less hidden ones and what operating systems leave."""
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in SYSTEM_FOLDERS]
-        yield from (Path(parent, name) for name in files if not name.startswith("."))
-
-
-def find_photos(paths: Iterable[str | Path]) -> list[Path]:
-    """The named files, and the photos anywhere below the named folders, in natural order."""
-    photos: list[Path] = []
-    for path in map(Path, paths):
-        if path.is_dir():
-            found = [file for file in visible_files(path) if file.suffix.lower() in PHOTO_SUFFIXES]
-            if not found:
-                raise EdgecountError(f"{path} holds no photos. Name a folder of JPEG, PNG, HEIC, TIFF or WebP files.")
-            photos += sorted(sorted(found), key=natural_order)
-        elif path.exists():
-            photos.append(path)
-        else:
-            raise EdgecountError(f"{path} does not exist. Check the path.")
-    return photos
 
 
 def photo_size(path: str | Path) -> Size:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from edgecount.detection.processing import resize
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import find_photos, read_photo
+from edgecount.sources.listing import find_photos
+from edgecount.sources.photos import read_photo
 from edgecount.sources.source import Pace
 from edgecount.types import Frame, Image, Laps, Size
 

@@ -13,7 +13,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from edgecount.errors import EdgecountError
-from edgecount.sources.photos import PHOTO_SUFFIXES
+from edgecount.sources.listing import PHOTO_SUFFIXES
 from edgecount.sources.source import Pace
 from edgecount.types import Coded, Frame, Image, Laps, Size
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edgecount.errors import EdgecountError
 from edgecount.outputs.schema import RECORD_NAME
-from edgecount.sources.photos import in_meant_order, natural_order
+from edgecount.sources.listing import in_meant_order, natural_order
 
 
 def find_runs(paths: Sequence[str | Path]) -> list[Path]:

@@ -24,7 +24,7 @@ from edgecount.evaluation.photos import (
     counting_threshold,
     mark_photos,
 )
-from edgecount.sources.photos import find_photos
+from edgecount.sources.listing import find_photos
 from edgecount_export.batches import Batches
 from edgecount_export.checkpoint import Checkpoint, Epoch
 from edgecount_export.inference import detect
