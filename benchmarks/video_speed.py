@@ -3,7 +3,8 @@
     pip install --no-deps trackers
     EDGECOUNT_DATA=FOLDER python benchmarks/video_speed.py PEERS
 
-PEERS is the folder that `peer_models.py` made. Each contender runs in a process of its own, in three rounds.
+PEERS is the folder that `peer_models.py` made, with or without YOLO26n. Each contender runs in a process of its
+own, in three rounds.
 """
 
 import importlib.metadata
@@ -31,10 +32,10 @@ def ours(video, limit, model="cotton", backend="auto", workers=None):
     times, spent = [], []
     options = edgecount.RunOptions(model, backend)
     result = edgecount.run(
-        video, options, on_step=lambda s: times.append(time.monotonic()) or spent.append(s.frame.spent_s)
+        video, options, on_step=lambda s: times.append(time.monotonic()) or spent.append(s.frame.spent_s["inference"])
     )
     times[-1] = time.monotonic()  # with its files written
-    outside = (times[-1] - times[0] - sum(stages["inference"] for stages in spent[1:])) / (len(times) - 1)
+    outside = (times[-1] - times[0] - sum(spent[1:])) / (len(times) - 1)
     return {"times": times, "counts": [result.summary.count], "outside_s": outside if workers else 0}
 
 
@@ -83,8 +84,8 @@ def contenders(folder):
         {"tracker": "bytetrack.yaml"},
         f"{folder}/yolov8n/weights/last.onnx",
     )
-    int8 = {name: str(next(folder.glob(f"{name}/weights/*int8_openvino_model"))) for name in ("yolov8n", "yolo26n")}
-    return {
+    int8 = {name: f"{folder}/{name}/weights/last_int8_openvino_model" for name in ("yolov8n", "yolo26n")}
+    field = {
         "edgecount": (ours, {}, "cotton-int8"),
         "Ultralytics, YOLOv8n INT8": (ultralytics, {"model": int8["yolov8n"]} | rectangle | bytetrack, "yolov8n"),
         "Ultralytics, YOLO26n INT8": (ultralytics, {"model": int8["yolo26n"]} | rectangle | bytetrack, "yolo26n"),
@@ -101,6 +102,7 @@ def contenders(folder):
         ),
         "Ultralytics, their ONNX file": (ultralytics, {"model": onnx} | rectangle | bytetrack, "yolov8n"),
     }
+    return {name: entry for name, entry in field.items() if entry[2] != "yolo26n" or Path(int8["yolo26n"]).exists()}
 
 
 def measure(function, settings, video, limit):
@@ -143,7 +145,7 @@ def main(folder):
     from edgecount.types import Size
 
     cotton = Path(os.environ["EDGECOUNT_DATA"]).absolute() / "cotton"
-    ap50 = {name: (folder / name / "ap50.txt").read_text() for name in ("yolov8n", "yolo26n")}
+    ap50 = {file.parent.name: file.read_text() for file in folder.glob("*/ap50.txt")}
     ap50["cotton-int8"] = f"{100 * edgecount.evaluate(cotton, ['cotton-int8'])[0].scores.ap50:.1f}"
     with tempfile.TemporaryDirectory() as work:
         os.chdir(work)
