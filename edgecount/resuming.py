@@ -15,8 +15,7 @@ from edgecount.outputs.folder import Claim, last_folder
 from edgecount.outputs.report import Record
 from edgecount.outputs.schema import RECORD_NAME
 from edgecount.outputs.segments import RowTally
-from edgecount.sources.listing import PHOTO_SUFFIXES, visible_files
-from edgecount.sources.opening import BAG_SUFFIXES
+from edgecount.sources.listing import BAG_SUFFIXES, PHOTO_SUFFIXES, visible_files
 from edgecount.sources.source import Source
 from edgecount.types import Frame
 

@@ -55,7 +55,7 @@ def test_an_rtsp_server_that_is_killed_and_restarted_costs_no_count(cli, clip):
             run.until(lambda: len(run.events("source")) == 2)
             summary = run.finish()
     whole = edgecount.run(clip.path).summary.count
-    # Encoded twice more, up to five faint boxes pass. Counting the crop in view again would add some fifteen.
+    # Encoded twice more, up to five faint boxes pass. Counting the crop in view again would add about twelve.
     assert 0.5 * whole < before["count"] < summary["count"] == pytest.approx(whole, abs=7)
     assert len(run.events("reconnected")) == 1 and summary["ending"] == "stopped"
     gap = next(mark for mark in summary["marks"] if mark["kind"] == "gap" and mark["first_frame"] == before["frame"])

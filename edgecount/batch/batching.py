@@ -19,8 +19,7 @@ from edgecount.files import replacing
 from edgecount.options import RunOptions
 from edgecount.outputs.folder import Claim
 from edgecount.outputs.schema import RECORD_NAME
-from edgecount.sources.listing import natural_order, visible_files
-from edgecount.sources.opening import VIDEO_SUFFIXES, find_bag
+from edgecount.sources.listing import VIDEO_SUFFIXES, find_bag, natural_order, visible_files
 from edgecount.text import inert, one_line, without_secrets
 from edgecount.types import OnProgress, no_progress
 

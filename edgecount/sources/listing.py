@@ -8,6 +8,8 @@ from pathlib import Path
 from edgecount.errors import EdgecountError
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
+BAG_SUFFIXES = (".bag", ".mcap", ".db3")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".ts", ".h264", ".h265")
 SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -29,6 +31,13 @@ def visible_files(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name not in SYSTEM_FOLDERS]
         yield from (Path(parent, name) for name in files if not name.startswith("."))
+
+
+def find_bag(path: Path) -> Path | None:
+    """The file or folder of the bag that it names. A ROS 2 bag is a folder with an index in it."""
+    path = path.parent if path.name == "metadata.yaml" else path
+    is_bag = (path.suffix.lower() in BAG_SUFFIXES and path.is_file()) or (path / "metadata.yaml").is_file()
+    return path if is_bag else None
 
 
 def find_photos(paths: Iterable[str | Path]) -> list[Path]:

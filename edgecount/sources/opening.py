@@ -15,15 +15,13 @@ from edgecount.sources import gstreamer
 from edgecount.sources.camera import CameraSource, lasting_name
 from edgecount.sources.joined import JoinedSource
 from edgecount.sources.kept import KeptSource, find_recording
-from edgecount.sources.listing import PHOTO_SUFFIXES, visible_files
+from edgecount.sources.listing import BAG_SUFFIXES, PHOTO_SUFFIXES, VIDEO_SUFFIXES, find_bag, visible_files
 from edgecount.sources.live import Reconnecting
 from edgecount.sources.source import Source
 from edgecount.sources.stream import RtspSource
 from edgecount.sources.video import VideoSource
 from edgecount.types import Alarm
 
-BAG_SUFFIXES = (".bag", ".mcap", ".db3")
-VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".ts", ".h264", ".h265")
 Named = str | Path | int | Sequence[str | Path]
 
 
@@ -55,13 +53,6 @@ def recordings(source: Named | None) -> list[Path]:
     parts = [source] if isinstance(source, str | Path | int | None) else source
     named = [str(part) for part in parts if isinstance(part, str | Path)]
     return [Path(name) for name in named if os.path.isfile(name) or os.path.isdir(name)]  # noqa: PTH112, PTH113
-
-
-def find_bag(path: Path) -> Path | None:
-    """The file or folder of the bag that it names. A ROS 2 bag is a folder with an index in it."""
-    path = path.parent if path.name == "metadata.yaml" else path
-    is_bag = (path.suffix.lower() in BAG_SUFFIXES and path.is_file()) or (path / "metadata.yaml").is_file()
-    return path if is_bag else None
 
 
 def _connector(source: str | Path | int, options: RunOptions) -> Callable[[], Source] | None:

@@ -32,7 +32,6 @@ class StreamSource(DecodedSource):
 
     _clock: LiveClock | None = None
     _waited_s = 0.0
-    _fresh_s = math.inf
 
     def frames(self, longest_side: int, *, full: bool) -> Iterator[Frame]:
         self._clock = LiveClock(self.fps) if self.is_camera() else None

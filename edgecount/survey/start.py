@@ -7,8 +7,7 @@ from pathlib import Path
 import av
 
 from edgecount.errors import EdgecountError
-from edgecount.sources.listing import natural_order
-from edgecount.sources.opening import find_bag
+from edgecount.sources.listing import find_bag, natural_order
 from edgecount.survey import values
 
 EARLIEST_YEAR = 2005
