@@ -121,15 +121,15 @@ def test_a_photo_of_absurd_size_is_refused_from_its_header(side):
 
 def encode(path, views, codec="libx264", pixels="yuv420p", size=(640, 360), times_ms=None, colours=None, **options):
     with av.open(str(Path(path).absolute()), "w", **options) as container:
-        settings = (
-            {"crf": "16", "preset": "ultrafast", "x265-params": "log-level=none"} if "x26" in codec else {"qmax": "3"}
-        )
+        settings = {"crf": "16", "preset": "ultrafast"} if "x26" in codec else {"qmax": "3"}
+        settings |= {"x265-params": "log-level=none"} if "x265" in codec else {}
         stream = container.add_stream(codec, 30, settings)
-        stream.width, stream.height, stream.pix_fmt = *size, pixels
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = *size, pixels
         if times_ms:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if colours:
-            stream.codec_context.color_trc, stream.codec_context.color_primaries = colours
+            encoder.color_trc, encoder.color_primaries = colours
         for index, view in enumerate(views):
             frame = av.VideoFrame.from_ndarray(view.image, "bgr24").reformat(*size, pixels)
             frame.pts, frame.time_base = (times_ms[index], Fraction(1, 1000)) if times_ms else (index, Fraction(1, 30))

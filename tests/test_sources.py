@@ -65,7 +65,8 @@ def encode(path, times_ms, rotation=0, codec="libx264", **options):
     """Each frame is dark, with a bright top left corner."""
     with av.open(str(path), "w", **options) as container:
         stream = container.add_stream(codec, 30)
-        stream.width, stream.height, stream.codec_context.time_base = 128, 64, Fraction(1, 1000)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.time_base = 128, 64, Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for time_ms in times_ms:
@@ -91,6 +92,13 @@ def test_a_rotated_video_comes_upright_as_opencv_turns_it(tmp_path, rotation):
 def test_a_variable_frame_rate_keeps_its_times(tmp_path):
     frames = VideoSource(encode(tmp_path / "a.mkv", [500, 533, 700, 710, 1500])).frames(64, full=False)
     assert [frame.time_s for frame in frames] == pytest.approx([0, 0.033, 0.2, 0.21, 1])
+
+
+def test_a_video_whose_tags_are_not_utf_8_is_read(tmp_path):
+    path = encode(tmp_path / "a.mkv", range(0, 99, 33))
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Lävf".encode("latin-1")))
+    assert len(list(VideoSource(path).frames(64, full=False))) == 3
 
 
 def test_a_cut_off_video_is_counted_up_to_the_cut_and_says_so(tmp_path):

@@ -27,14 +27,14 @@ class VideoWriter:
         settings |= {"tune": "zerolatency", "threads": "1"} if live else {}
         self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), settings)
         self.bytes = self.frames = 0
-        self._stream.width, self._stream.height = (side + side % 2 for side in size)  # 4:2:0 needs even sides
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.codec_context.time_base = TIME_BASE
+        self._encoder = self._stream.codec_context
+        self._encoder.width, self._encoder.height = (side + side % 2 for side in size)  # 4:2:0 needs even sides
+        self._encoder.pix_fmt, self._encoder.time_base = "yuv420p", TIME_BASE
         self._reformatter, self._last_tick = VideoReformatter(), -1
 
     def add(self, image: Image, time_s: float) -> None:
         frame = av.VideoFrame.from_ndarray(image, "bgr24")
-        frame = self._reformatter.reformat(frame, self._stream.width, self._stream.height, "yuv420p")
+        frame = self._reformatter.reformat(frame, self._encoder.width, self._encoder.height, "yuv420p")
         self._last_tick = max(self._last_tick + 1, round(time_s / TIME_BASE))
         frame.pts, frame.time_base = self._last_tick, TIME_BASE
         packets = self._stream.encode(frame)

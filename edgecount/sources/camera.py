@@ -125,8 +125,8 @@ class CameraSource:
             if first := _decode(_jpeg_decoder(0), _packet(image)):
                 self.size = Size(first.width, first.height)
                 self._template = blank_container().add_stream("mjpeg", Fraction(self.fps).limit_denominator(1001))
-                self._template.width, self._template.height = first.width, first.height
-                self._template.pix_fmt = first.format.name
+                codec = self._template.codec_context
+                codec.width, codec.height, codec.pix_fmt = first.width, first.height, first.format.name
                 return
         raise EdgecountError(
             f"No picture comes from {self.name}. Close other programs that use it, or try another --camera number."

@@ -23,7 +23,7 @@ from edgecount.options import RunOptions
 from edgecount.sources import live
 from edgecount.sources.camera import WANTED_FPS, WANTED_SIZE
 from edgecount.sources.stream import StreamSource
-from edgecount.sources.video import VideoSource
+from edgecount.sources.video import VideoSource, open_container
 from edgecount.types import Frame
 
 LAUNCHER = "gst-launch-1.0"
@@ -79,7 +79,9 @@ class GStreamerSource(StreamSource):
         """`fix` is what to advise if no picture comes. `files` are descriptors that the pipeline reads."""
         self._process = _Pipeline(elements, files)
         try:
-            container = av.open(self._process, "r", "matroska", {"probesize": "32"}, buffer_size=1 << 20)
+            container = open_container(
+                self._process, format="matroska", options={"probesize": "32"}, buffer_size=1 << 20
+            )
             super().__init__(name, container, EdgecountError(), realtime=realtime)
         except (av.FFmpegError, EdgecountError):
             self._process.stop()

@@ -9,7 +9,7 @@ import av
 
 from edgecount.errors import EdgecountError
 from edgecount.sources.live import STALL_S, LiveClock
-from edgecount.sources.video import DecodedSource
+from edgecount.sources.video import DecodedSource, open_container
 from edgecount.text import without_secrets
 from edgecount.types import Frame, Laps
 
@@ -73,7 +73,7 @@ class RtspSource(StreamSource):
     def __init__(self, url: str) -> None:
         name, (scheme, _, rest) = without_secrets(url), url.strip().partition(":")
         try:
-            container = av.open(f"{scheme.lower()}:{rest}", options=RTSP_OPTIONS, timeout=(CONNECT_S, STALL_S))
+            container = open_container(f"{scheme.lower()}:{rest}", options=RTSP_OPTIONS, timeout=(CONNECT_S, STALL_S))
         except (av.FFmpegError, ValueError) as error:
             cause = str(getattr(error, "strerror", None) or "it is no valid address").rstrip(".")
             raise EdgecountError(

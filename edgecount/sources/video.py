@@ -23,6 +23,13 @@ RECORDED_AS_THEY_COME = ("h264", "hevc", "mjpeg")
 MAX_HELD_PACKETS = 1000
 ONE_THREAD_PIXELS = 2560 * 1440
 """One core may not keep up with a camera that has more."""
+# A camera's tags are not always UTF-8. PyAV 19 always allows for that, but Python 3.10 gets no PyAV past 17.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+
+
+def open_container(source: Any, **settings: Any) -> av.container.InputContainer:
+    container: av.container.InputContainer = av.open(source, "r", **settings, **ANY_TAGS)
+    return container
 
 
 def to_picture(reformatter: VideoReformatter, frame: av.VideoFrame, size: Size, quarter_turns: int = 0) -> Image:
@@ -57,10 +64,12 @@ class DecodedSource:
         if not isinstance(stream, av.VideoStream) or self._container.format.name == "tty" or not stream.codec_context:
             container.close()
             raise unreadable
-        stream.thread_type = "SLICE" if prompt and stream.width * stream.height <= ONE_THREAD_PIXELS else "AUTO"
+        decoder = stream.codec_context
+        decoder.thread_type = "SLICE" if prompt and decoder.width * decoder.height <= ONE_THREAD_PIXELS else "AUTO"
         self.fps = float(stream.average_rate or stream.guessed_rate or 30)
         self.frame_count: int | None = stream.frames or None
         self._packets: list[av.Packet[Any]] = []
+        self._is_copied = decoder.name in RECORDED_AS_THEY_COME
         self._number = 0
         decoded = self._decode(stream)
         first = next(decoded, None)
@@ -71,9 +80,7 @@ class DecodedSource:
         self.start_s = first.time or 0.0
         self.quarter_turns = round(first.rotation / 90) % 4
         self.size = Size(first.height, first.width) if self.quarter_turns % 2 else Size(first.width, first.height)
-        self.coded = stream.codec_context.name in RECORDED_AS_THEY_COME and not (
-            self.quarter_turns or _lacks_timestamps(container)
-        )
+        self.coded = self._is_copied and not (self.quarter_turns or _lacks_timestamps(container))
         self._template = blank_container().add_stream_from_template(stream, opaque=True) if self.coded else None
 
     @cached_property
@@ -87,7 +94,7 @@ class DecodedSource:
         for frame in self.decoded:
             laps.end("decode")
             self._number += 1
-            if frame.pts is None:  # a raw stream has no timestamps
+            if frame.time is None:  # a raw stream has no timestamps
                 stamp_s += 1 / self.fps
             else:
                 start_s = frame.time - stamp_s - 1 / self.fps if start_s is None else start_s
@@ -118,7 +125,7 @@ class DecodedSource:
         """For the next frame to carry to the recorder."""
         if len(self._packets) >= MAX_HELD_PACKETS:
             self._packets = []
-        if packet.size and packet.stream.codec_context.name in RECORDED_AS_THEY_COME:
+        if packet.size and self._is_copied:
             self._packets.append(packet)
 
     def _pass_over(self, packet: "av.Packet[Any]") -> None:
@@ -172,7 +179,7 @@ class VideoSource(DecodedSource):
             f"{path} is not a readable video. Check that it was copied whole and that it plays."
         )
         try:
-            container = av.open(str(path.absolute()), metadata_errors="replace")
+            container = open_container(str(path.absolute()))
         except av.FFmpegError:
             raise unreadable from None
         super().__init__(str(path), container, unreadable, realtime=realtime, prompt=realtime or threads == 1)

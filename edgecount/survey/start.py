@@ -8,6 +8,7 @@ import av
 
 from edgecount.errors import EdgecountError
 from edgecount.sources.listing import find_bag, natural_order
+from edgecount.sources.video import open_container
 from edgecount.survey import values
 
 EARLIEST_YEAR = 2005
@@ -39,8 +40,9 @@ def _video_start(path: Path) -> datetime | None:
     if not path.is_file():
         return None
     try:
-        with av.open(str(path.absolute()), metadata_errors="replace") as container:
-            tags = {key.lower(): value for key, value in container.metadata.items()}
+        with open_container(str(path.absolute())) as container:
+            # FFmpeg 9 joins the values of a tag that a file holds twice.
+            tags = {key.lower(): value.rpartition(";")[2] for key, value in container.metadata.items()}
             length = timedelta(seconds=(container.duration or 0) / av.time_base)
         start = values.moment(tags.get("com.apple.quicktime.creationdate") or tags["creation_time"])
     except (av.FFmpegError, KeyError, ValueError):
