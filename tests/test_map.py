@@ -85,6 +85,23 @@ def test_a_covered_lens_over_the_same_crop_counts_nothing_twice(moved_m, dark_s)
     assert {found.stretch for found in result.counted} == {1}
 
 
+@pytest.mark.parametrize("cover", ["no frames", "black", "a still leaf", "a waving leaf"])
+@pytest.mark.parametrize(("moved_m", "blind_s"), [(0, 0.5), (0, 4), (0.25, 30), (0.6, 0.6), (0.6, 4)])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_robot_that_stops_or_drives_on_while_blind_counts_nothing_twice(seed, moved_m, blind_s, cover):
+    """It was doing 1 m/s. A camera's first pictures after an outage are too dark for any box."""
+    points, rng = plant_row(80, seed), np.random.default_rng(seed)
+    before, after = route(0, 6, speed_m_s=1)[:75], route(2.5 + moved_m, 6, speed_m_s=1)
+    blind = [Detections()] * (4 if cover == "no frames" else round(blind_s * FPS))
+    frames = drive(points, before) + blind + drive(points, after)
+    times = np.arange(len(frames)) / FPS + blind_s * (cover == "no frames") * (np.arange(len(frames)) >= len(before))
+    flows, leaf = [None] * len(frames), rng.uniform(0, SIZE, (30, 2))
+    for index in range(len(blind)) if "leaf" in cover else ():
+        flows[len(before) + index] = Flow(np.arange(30), leaf + 80 * np.sin(index / 5) * ("waving" in cover))
+    result = Result(frames, times=times, flows=flows)
+    assert (result.count, {found.stretch for found in result.counted}) == (80, {1})
+
+
 @pytest.mark.parametrize("dark_frames", [0, 10, 90])
 def test_other_crop_after_a_gap_starts_a_new_stretch(dark_frames):
     first, second = drive(ROW, route(0, 2)), drive(plant_row(60, seed=5), route(2, END_M))

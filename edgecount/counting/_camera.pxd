@@ -3,6 +3,15 @@ cimport cython
 from edgecount.counting._model cimport Camera, Settings
 
 
+cdef struct Course:
+    # The fields of `Motion` that a blind spell spoils.
+    double direction[3]
+    double scatter[9]
+    double last_position[3]
+    double travel, least, most
+    int chords
+
+
 @cython.final
 cdef class Motion:
     cdef Camera camera
@@ -27,4 +36,6 @@ cdef class Motion:
     cdef double travel_variance(self) noexcept nogil
     cdef void widen(self, Camera* camera, double travel_variance, double angle_variance) noexcept nogil
     cdef void forget_place(self) noexcept nogil
+    cdef Course course(self) noexcept nogil
+    cdef void resume(self, const Course* course, const Camera* camera) noexcept nogil
     cdef void jump(self, const double* shift) noexcept nogil

@@ -134,6 +134,19 @@ cdef class Motion:
                 for j in range(CAMERA_STATES):
                     at(&self.camera, i, j)[0] = at(&self.camera, j, i)[0] = 0
 
+    cdef Course course(self) noexcept nogil:
+        return Course(self.direction, self.scatter, self.last_position, self.travel, self.least, self.most, self.chords)
+
+    cdef void resume(self, const Course* course, const Camera* camera) noexcept nogil:
+        """As if the camera had come straight here from that course."""
+        cdef Course kept = course[0]
+        cdef int i
+        self.direction, self.scatter, self.last_position = kept.direction, kept.scatter, kept.last_position
+        self.travel, self.least, self.most, self.chords = kept.travel, kept.least, kept.most, kept.chords
+        self.camera = camera[0]
+        for i in range(3):
+            self.chord_start[i] = camera.x[POSITION + i]
+
     cdef void jump(self, const double* shift) noexcept nogil:
         """Move the camera to where it turns out to be. That is no motion, so it sets no direction."""
         cdef int i

@@ -34,6 +34,7 @@ cdef class Chart:
     cdef double odometer                # all travel, forward and back
     cdef double distance                # signed, in lengths of the picture's longer side at the crop's depth
     cdef bint located                   # in this frame
+    cdef bint blinded                   # in the last frame, of several counted landmarks in view, none showed
     cdef double doubt                   # that the old crop around the camera is really there
 
     cdef Motion motion

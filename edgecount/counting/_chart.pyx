@@ -96,6 +96,7 @@ cdef class Chart:
         cdef double outside
         cdef size_t i, kept = 0
         cdef bint crowded = self.landmarks.size() > CROWDED
+        cdef int shown = 0, unseen = 0
         for i in range(self.landmarks.size()):
             landmark, view = &self.landmarks[i], &self.views[i]
             if not landmark.id:
@@ -103,6 +104,9 @@ cdef class Chart:
             outside = self.outside(view)
             if landmark.seen < self.frame and outside < 0 and (self.located or not landmark.reported):
                 landmark.missed += 1
+            if landmark.reported and outside < 0:
+                shown += landmark.seen == self.frame
+                unseen += landmark.seen < self.frame
             # A turn looks like backing up, so one that is back from the archive must show before it is timed again.
             if landmark.reported and landmark.since_return != 0:
                 self.time_passing(landmark, view)
@@ -115,6 +119,7 @@ cdef class Chart:
                 kept += 1
         self.landmarks.resize(kept)
         self.views.resize(kept)
+        self.blinded = unseen >= 4 and not shown
 
     cdef void file_away(self, Landmark* landmark, const View* view) noexcept nogil:
         cdef double outward = (view.x * dot(view.by_camera + POSITION, self.motion.direction, 3)

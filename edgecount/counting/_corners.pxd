@@ -25,4 +25,5 @@ cdef class Corners:
     cdef void add(self, long long id, double x, double y) noexcept nogil
     cdef void enlist(self, PoseFinder finder, Motion motion, double step_s) noexcept nogil
     cdef void update(self, Motion motion, bint located) noexcept nogil
+    cdef void forget(self) noexcept nogil
     cdef void move(self, const double* shift) noexcept nogil

@@ -78,6 +78,12 @@ cdef class Corners:
             self.last_key -= 1
             corner.point.key = self.last_key
 
+    cdef void forget(self) noexcept nogil:
+        """Take every corner as new."""
+        cdef size_t i
+        for i in range(self.corners.size()):
+            self.corners[i].point.sightings = 0
+
     cdef void move(self, const double* shift) noexcept nogil:
         cdef size_t i
         for i in range(self.corners.size()):

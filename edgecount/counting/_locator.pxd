@@ -1,5 +1,4 @@
 cimport cython
-from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
 from edgecount.counting._archive cimport Archive
@@ -10,6 +9,7 @@ from edgecount.counting._corners cimport Corners
 from edgecount.counting._landmark cimport Landmark
 from edgecount.counting._model cimport Camera, Settings
 from edgecount.counting._pose cimport PoseFinder
+from edgecount.counting._scout cimport Scout, Trace
 
 
 @cython.final
@@ -20,10 +20,10 @@ cdef class Locator:
     cdef PoseFinder finder
     cdef Bundle bundle
     cdef Corners corners
-    cdef vector[pair[double, int]] ranking
+    cdef Scout scout
 
-    cdef Camera before              # in the last frame
-    cdef bint restored              # and this is the first frame since
+    cdef Trace last_known
+    cdef bint restored              # and no box has come since
 
     cdef double crop_odometer       # when counted crop last showed
     cdef int unaided                # frames still to go without flow
@@ -36,14 +36,18 @@ cdef class Locator:
     cdef Archive adrift_archive
     cdef double adrift_variance, adrift_least, adrift_most
     cdef int adrift_stretch, last_serial
+    cdef Trace cast_off_at
+    cdef int searches               # for it, still to be made
+    cdef long long search_at        # the first frame for the next
 
     cdef void find_camera(self) noexcept nogil
     cdef void mind_the_scale(self) noexcept nogil
     cdef void locate(self) noexcept nogil
-    cdef void consider_a_stop(self, double coasting_odds) noexcept nogil
-    cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil
+    cdef bint come_to(self) noexcept nogil
+    cdef void go_on_from(self, const Trace* trace, const Camera* found) noexcept nogil
     cdef void lose_place(self, double unsure) noexcept nogil
     cdef void cast_off(self, double unsure) noexcept nogil
+    cdef bint find_adrift(self, double* shift) noexcept nogil
     cdef void relocate(self) noexcept nogil
     cdef void forget_the_row(self) noexcept nogil
     cdef int welcome(self) noexcept nogil

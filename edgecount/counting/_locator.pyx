@@ -2,24 +2,21 @@
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libcpp.algorithm cimport sort
 
 from edgecount.counting._bundle cimport STATES
 from edgecount.counting._chart cimport NEW_STRETCH, REJOINED
-from edgecount.counting._landmark cimport chance
-from edgecount.counting._model cimport (
-    BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, VELOCITY, Camera, View, project, square,
-)
+from edgecount.counting._model cimport BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, VELOCITY, Camera, square
 from edgecount.counting._point cimport move_anchor, variance
 
-cdef size_t MAX_VOTERS = 48
 cdef int NO_SERIAL = -1
 # After this many depths with no crop, the speed is taken as unknown and the boxes steer alone for this many frames.
 cdef double BARE_GROUND = 2.0
 cdef int UNAIDED_FRAMES = 8
-# In a longer gap between frames the robot may have stopped, and be this far from where it did, in depths of the crop.
+# After longer with no frames, or none of the crop in them, the robot may have stopped or driven on.
 cdef double LONG_GAP_S = 1.0
-cdef double STOPPING_SD = 0.5
+# The first pictures after that may be poor, so the search is made again, in one frame of so many.
+cdef int SEARCHES = 6
+cdef int SEARCH_EVERY = 3
 
 
 @cython.final
@@ -27,9 +24,11 @@ cdef class Locator:
     def __init__(self, settings, Chart chart):
         self.settings, self.chart, self.motion = settings, chart, chart.motion
         self.finder = PoseFinder(settings, chart.half_width, chart.half_height)
+        self.scout = Scout(chart, self.finder)
         self.corners, self.bundle, self.adrift_archive = Corners(), Bundle(), Archive()
         self.adrift_archive.clear(NO_SERIAL)
         self.bundle.reset(&self.motion.camera)
+        self.last_known = self.scout.trace()
         self.stretch = self.last_stretch = 1
         self.stretch_announced = True
 
@@ -40,6 +39,8 @@ cdef class Locator:
         self.locate()
         self.relocate()
         self.motion.settle()
+        if self.chart.landmarks.empty() or (self.chart.located and not self.chart.blinded):
+            self.last_known = self.scout.trace()
         if not self.stretch_announced:  # ground with no crop on it, such as a turn, was not covered before
             self.motion.least = self.motion.most = self.motion.travel
         self.corners.update(self.motion, self.chart.located)
@@ -69,21 +70,19 @@ cdef class Locator:
     cdef void locate(self) noexcept nogil:
         cdef double shift[CAMERA_STATES]
         cdef double wide_shift[CAMERA_STATES]
-        cdef Camera wide = self.motion.camera
-        cdef double odds, wide_odds, unsure = self.motion.travel_variance()
-        cdef int sure
         self.motion.advance(self.bundle.x, self.bundle.P, STATES, self.chart.step_s)
+        self.chart.located = False
+        if self.chart.step_s > LONG_GAP_S:  # flow can only have followed look-alikes
+            self.corners.forget()
+        if self.restored or self.chart.blinded or self.chart.clock.now_s - self.last_known.time_s > LONG_GAP_S:
+            if self.finder.boxes.size() and not self.come_to():
+                return
+        cdef Camera wide = self.motion.camera
+        cdef double wide_odds, unsure = self.motion.travel_variance()
         self.finder.clear_voters()
         self.corners.enlist(self.finder, self.motion, self.chart.step_s)
-        sure = self.enlist(&self.chart.landmarks, unsure, 0)
-        odds = self.finder.vote(&self.motion.camera, shift)
-        if self.restored or self.chart.step_s > LONG_GAP_S:
-            self.restored = False
-            self.consider_a_stop(odds)
-            wide, unsure = self.motion.camera, self.motion.travel_variance()
-            self.finder.clear_voters()
-            sure = self.enlist(&self.chart.landmarks, unsure, 0)
-            odds = self.finder.vote(&self.motion.camera, shift)
+        cdef int sure = self.scout.enlist(&self.chart.landmarks, &self.motion.camera, unsure, 0)
+        cdef double odds = self.finder.vote(&self.motion.camera, shift)
         self.chart.located = odds > (0 if unsure < square(self.settings.lost_sd) else 1.5)
         cdef bint contradicted = sure >= 4 and self.finder.boxes.size() >= 4 and odds < 0.5 * sure
         if contradicted:  # a jolt, or frames lost with no gap in the timestamps
@@ -103,48 +102,32 @@ cdef class Locator:
         elif unsure > square(self.settings.lost_sd) and self.finder.boxes.size() + self.corners.corners.size() > 0:
             self.lose_place(unsure)
 
-    cdef void consider_a_stop(self, double coasting_odds) noexcept nogil:
-        """Put the camera back near where it last was, if the boxes fit better there than further on."""
+    cdef bint come_to(self) noexcept nogil:
+        """For the first boxes after a blind spell, in which the robot may have stopped. False if it is lost."""
         cdef double shift[CAMERA_STATES]
-        cdef Camera coasting = self.motion.camera
-        cdef Camera* camera = &self.motion.camera
-        cdef int axis, state
-        self.motion.camera = self.before
-        self.motion.widen(&self.motion.camera, square(STOPPING_SD), square(self.settings.shake))
-        for axis in range(3):
-            state = VELOCITY + axis
-            camera.P[state * (CAMERA_STATES + 1)] += square(camera.x[state])
-            camera.x[state] = 0
-        self.finder.clear_voters()
-        self.enlist(&self.chart.landmarks, square(0.5 * STOPPING_SD), 0)
-        if self.finder.vote(&self.motion.camera, shift) > max(coasting_odds, 0.0) + 1.5:
-            self.finder.refine(&self.motion.camera, shift)
-            self.bundle.reset(&self.motion.camera)
-        else:
-            self.motion.camera = coasting
+        cdef double odds = 0, unsure = self.motion.travel_variance()
+        cdef bint is_sure = unsure < square(self.settings.lost_sd)
+        cdef Camera found
+        self.restored = False
+        self.finder.measure_crowding()
+        if is_sure:  # by flow, which may have followed something on the lens
+            self.finder.clear_voters()
+            self.scout.enlist(&self.chart.landmarks, &self.motion.camera, unsure, 0)
+            odds = self.finder.vote(&self.motion.camera, shift)
+        if self.scout.search(&self.chart.landmarks, &self.last_known, max(odds, 0.0), &found):
+            self.go_on_from(&self.last_known, &found)
+        elif not is_sure or (odds < self.settings.relocate_odds and self.chart.blinded and self.finder.boxes.size() >= 4):
+            self.lose_place(max(unsure, square(0.4)))
+            return False
+        return True
 
-    cdef int enlist(self, vector[Landmark]* landmarks, double unsure, long long attempt) noexcept nogil:
-        """Make voters of the landmarks likeliest to show. Return how many of them are all but certain to."""
-        cdef Landmark* landmark
-        cdef View view
-        cdef double outside, rank
-        cdef size_t i
-        cdef int sure = 0
-        self.ranking.clear()
-        for i in range(landmarks.size()):
-            landmark = &landmarks[0][i]
-            project(&landmark.point, self.motion.camera.x, &view)
-            outside = self.chart.outside(&view)
-            if outside < 0.05 + 2.5 * sqrt(unsure):
-                # The jitter spreads the choice over the picture, and lets a failed vote try others next time.
-                rank = 0.15 * ((landmark.id * 37 + attempt * 11) % 64) / 64 - chance(landmark)
-                self.ranking.push_back(pair[double, int](rank + (0.3 if outside > 2 * sqrt(unsure) else 0), i))
-        sort(self.ranking.begin(), self.ranking.end())
-        for i in range(min(self.ranking.size(), MAX_VOTERS)):
-            landmark = &landmarks[0][self.ranking[i].second]
-            self.finder.add_object(&landmark.point, self.chart.population.noise, min(chance(landmark), 0.8))
-            sure += self.ranking[i].first < -0.65  # counted, seen in the last frame, and still in view
-        return sure
+    cdef void go_on_from(self, const Trace* trace, const Camera* found) noexcept nogil:
+        """Drop what was made of the motion since the trace, and take the camera that a search found."""
+        self.motion.resume(&trace.course, found)
+        self.chart.distance = trace.distance
+        self.corners.forget()
+        self.bundle.reset(found)
+        self.chart.blinded = False
 
     cdef void lose_place(self, double unsure) noexcept nogil:
         """Start a new map here. The old one is set adrift, and only a vote of many can bring it back."""
@@ -160,34 +143,59 @@ cdef class Locator:
                     self.chart.landmarks[i].odometer = self.chart.odometer
                     self.adrift.push_back(self.chart.landmarks[i])
             self.cast_off(unsure)
+            self.cast_off_at, self.searches = self.last_known, SEARCHES
         self.adrift_variance = min(self.adrift_variance + unsure, 1.0)
         self.chart.landmarks.clear()
+        self.chart.blinded = False
         self.motion.forget_place()
         self.bundle.reset(&self.motion.camera)
 
     cdef void cast_off(self, double unsure) noexcept nogil:
         """Set the archive adrift, with its nearest landmarks at hand for a vote."""
+        cdef size_t i, in_view = self.adrift.size()
         self.chart.archive.take(self.motion.travel, 2.5 * sqrt(unsure), &self.adrift)
+        for i in range(in_view, self.adrift.size()):
+            self.adrift[i].since_return = 0
         self.adrift_archive.swap(self.chart.archive)
         self.last_serial += 1
         self.chart.archive.clear(self.last_serial)
         self.adrift_least, self.adrift_most = self.motion.least, self.motion.most
         self.adrift_variance, self.adrift_stretch, self.stretch_announced = 0, self.stretch, False
 
+    cdef bint find_adrift(self, double* shift) noexcept nogil:
+        """Whether the boxes are the crop of the map that is adrift, and how far off the camera is if so."""
+        cdef Camera camera = self.motion.camera
+        cdef int i
+        if self.searches and self.chart.frame >= self.search_at:
+            if self.finder.boxes.size() >= 4 or self.stretch_announced:
+                self.searches, self.search_at = self.searches - 1, self.chart.frame + SEARCH_EVERY
+            if not self.scout.search(&self.adrift, &self.cast_off_at, 0, &camera):
+                return False
+            if not self.stretch_announced:  # the new map holds nothing worth keeping
+                self.chart.landmarks.clear()
+                self.go_on_from(&self.cast_off_at, &camera)
+            for i in range(CAMERA_STATES):
+                shift[i] = camera.x[i] - self.motion.camera.x[i]
+            return True
+        self.motion.widen(&camera, self.adrift_variance, square(self.settings.shake))
+        self.finder.clear_voters()
+        self.scout.enlist(&self.adrift, &camera, self.adrift_variance, self.chart.frame)
+        if self.finder.voters.empty():
+            return False
+        self.finder.measure_crowding()
+        self.finder.vote(&camera, shift)
+        if self.finder.margin < self.settings.relocate_odds * min(1 + 4 * sqrt(self.adrift_variance), 2.2):
+            return False
+        self.finder.refine(&camera, shift)
+        return True
+
     cdef void relocate(self) noexcept nogil:
         cdef double shift[CAMERA_STATES]
-        cdef Camera wide = self.motion.camera
         cdef Landmark* landmark
         cdef size_t i
-        if self.adrift.empty() or self.finder.boxes.empty():
+        cdef int since_return
+        if self.adrift.empty() or self.finder.boxes.empty() or not self.find_adrift(shift):
             return
-        self.motion.widen(&wide, self.adrift_variance, square(self.settings.shake))
-        self.finder.clear_voters()
-        self.enlist(&self.adrift, self.adrift_variance, self.chart.frame)
-        self.finder.vote(&wide, shift)
-        if self.finder.margin < self.settings.relocate_odds * min(1 + 4 * sqrt(self.adrift_variance), 2.2):
-            return
-        self.finder.refine(&wide, shift)
         self.chart.archive.take(0, INFINITY, &self.chart.landmarks)
         self.motion.jump(shift + POSITION)
         self.motion.least, self.motion.most = self.adrift_least, self.adrift_most
@@ -201,7 +209,9 @@ cdef class Locator:
             landmark = &self.adrift[i]
             landmark.point.x[BEARING] += shift[SHAKE + 1]
             landmark.point.x[BEARING + 1] -= shift[SHAKE]
+            since_return = landmark.since_return
             self.chart.wake(landmark)
+            landmark.since_return = min(since_return, 0)  # crop that never left the picture is no sign of a turn
             self.chart.landmarks.push_back(landmark[0])
         self.adrift.clear()
         self.chart.archive.swap(self.adrift_archive)
@@ -236,6 +246,7 @@ cdef class Locator:
         cdef Landmark* landmark
         cdef size_t i, kept = 0
         self.adrift.clear()
+        self.searches = 0
         self.cast_off(square(0.4))
         self.announce_stretch()
         for i in range(self.chart.landmarks.size()):

@@ -46,7 +46,6 @@ cdef class Core:
             raise ValueError("flow needs one point of two numbers per id")
         with nogil:
             self.predicted = True
-            self.locator.before = self.motion.camera
             self.chart.advance(time_s)
             self.locator.corners.begin()
             for row in range(corner_ids.shape[0]):
@@ -139,7 +138,7 @@ cdef class Core:
                 if entry.serial == archive.serial and entry.landmark.id not in at_hand:
                     archive.file(&entry)
         self.locator.bundle.reset(&self.motion.camera)
-        self.locator.restored = True
+        self.locator.last_known, self.locator.restored = self.locator.scout.trace(), True
 
     def take_news(self):
         """The reports, merges and events since the last call."""

@@ -40,6 +40,7 @@ cdef class PoseFinder:
     cdef Settings settings
     cdef double half_width, half_height
     cdef vector[Seen] boxes
+    cdef vector[double] room    # the area that each box has to itself, once it is measured
     cdef BoxIndex index
     cdef vector[Voter] voters
     cdef vector[Pair] pairs
@@ -49,6 +50,7 @@ cdef class PoseFinder:
 
     cdef void clear_boxes(self) noexcept nogil
     cdef void add_box(self, Seen seen) noexcept nogil
+    cdef void measure_crowding(self) noexcept nogil
     cdef void clear_voters(self) noexcept nogil
     cdef void add_object(self, const Point* point, Noise noise, double chance) noexcept nogil
     cdef void add_corner(self, const Point* point, Noise noise, Seen seen) noexcept nogil

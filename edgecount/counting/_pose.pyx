@@ -31,6 +31,8 @@ cdef double CORNER_DISCOUNT = 0.3
 cdef double CORRELATION = 4
 # The squared Mahalanobis distance within which a pairing agrees with a pose.
 cdef double AGREE = 12
+# The reach over which boxes crowd each other, in picture coordinates: about one object's width.
+cdef double CROWD_SD = 0.08
 
 
 @cython.final
@@ -41,12 +43,25 @@ cdef class PoseFinder:
 
     cdef void clear_boxes(self) noexcept nogil:
         self.boxes.clear()
+        self.room.clear()
         self.index.clear()
 
     cdef void add_box(self, Seen seen) noexcept nogil:
         """Call `index.build` after the last."""
         self.boxes.push_back(seen)
         self.index.add(around(seen.x, seen.y, 0, 0))
+
+    cdef void measure_crowding(self) noexcept nogil:
+        """For a wide search. Where boxes crowd, as at the far end of an angled view, a hit is more often chance."""
+        cdef Seen box, other
+        cdef double neighbours
+        if not self.room.empty():
+            return
+        for box in self.boxes:
+            neighbours = -1
+            for other in self.boxes:
+                neighbours += exp(-(square(box.x - other.x) + square(box.y - other.y)) / (2 * square(CROWD_SD)))
+            self.room.push_back(2 * M_PI * square(CROWD_SD) / (neighbours + 1e-9))
 
     cdef void clear_voters(self) noexcept nogil:
         self.voters.clear()
@@ -68,6 +83,7 @@ cdef class PoseFinder:
     cdef void pair_up(self, const Camera* camera) noexcept nogil:
         cdef double area_per_box = 4 * self.half_width * self.half_height / max(self.boxes.size(), <size_t>1)
         cdef double covariance[3]
+        cdef double area
         cdef Voter* voter
         cdef Pair pair
         cdef size_t i, corners = 0
@@ -93,7 +109,8 @@ cdef class PoseFinder:
             for found in self.index.found:
                 pair.voter, pair.seen = i, self.boxes[found]
                 pair.residual = compare(&voter.view, pair.seen, voter.noise, self.settings.hidden_part)
-                pair.odds = size_odds(&voter.view, pair.seen, self.settings.size_sd) * area_per_box / (2 * M_PI)
+                area = area_per_box if self.room.empty() else min(area_per_box, self.room[found])
+                pair.odds = size_odds(&voter.view, pair.seen, self.settings.size_sd) * area / (2 * M_PI)
                 self.pairs.push_back(pair)
             voter.last = self.pairs.size()
 
