@@ -50,6 +50,14 @@ def test_flow_carries_the_map_through_an_empty_stretch_and_back():
     assert result.count == pytest.approx(true_count, rel=0.05)
 
 
+@pytest.mark.parametrize("seed", [1, 4])
+def test_backing_up_across_bare_ground_wider_than_the_picture(seed, monkeypatch):
+    monkeypatch.setattr("edgecount.evaluation.drive.BACK_UP_M", 3.7)
+    scene = Scene(seed=seed, size=SMALL, drive="back_up", length_m=7.7, speed_m_s=0.7, alleys_m=((2.5, 4.5),))
+    frames, times, flows, true_count = simulate(scene)
+    assert Result(frames, MapCounter(SMALL), times, flows).count == pytest.approx(true_count, rel=0.05)
+
+
 def test_a_long_covered_lens_is_recorded():
     frames, times, flows, true_count = simulate(replace(SCENES["fast"], seed=52, size=SMALL, covered_s=(2, 4.5)))
     result = Result(frames, MapCounter(SMALL), times, flows)

@@ -111,10 +111,11 @@ def test_other_crop_after_a_gap_starts_a_new_stretch(dark_frames):
     assert {found.stretch for found in result.counted} == {1, 2}
 
 
-def test_a_turn_that_looks_like_backing_up_does_not_hide_new_crop():
-    other = plant_row(60, seed=9)
-    points = np.vstack([other[other[:, 0] < 3.0], ROW[ROW[:, 0] >= 3.0]])
-    result = Result(drive(ROW, route(0, 3.8)) + drive(points, route(3.8, 0)))
+@pytest.mark.parametrize("seeds", [(0, 9), (2, 52), (3, 53), (4, 54)])
+def test_a_turn_that_looks_like_backing_up_does_not_hide_new_crop(seeds):
+    row, other = (plant_row(60, seed) for seed in seeds)
+    points = np.vstack([other[other[:, 0] < 3.0], row[row[:, 0] >= 3.0]])
+    result = Result(drive(row, route(0, 3.8)) + drive(points, route(3.8, 0)))
     assert result.events == ["new_stretch"]
     assert result.count == pytest.approx(60 + (other[:, 0] < 3.0).sum(), abs=3)
 

@@ -27,3 +27,4 @@ cdef class Archive:
     cdef void put(self, const Landmark* landmark, double travel, bint ahead) noexcept nogil
     cdef void file(self, const Filed* filed) noexcept nogil
     cdef void take(self, double travel, double reach, vector[Landmark]* out) noexcept nogil
+    cdef void take_side(self, bint ahead, double travel, double reach, vector[Landmark]* out) noexcept nogil

@@ -54,11 +54,12 @@ cdef class Archive:
 
     cdef void take(self, double travel, double reach, vector[Landmark]* out) noexcept nogil:
         """Move out the landmarks that a camera within `reach` of `travel` has come back to."""
-        cdef multimap[double, Landmark]* side
-        cdef int ahead
-        for ahead in range(2):
-            side = &self.sides[ahead]
-            while not side.empty() and dereference(side.begin()).first < (travel if ahead else -travel) + reach:
-                out.push_back(dereference(side.begin()).second)
-                move_anchor(&out.back().point, self.drift[ahead], 1)
-                side.erase(side.begin())
+        self.take_side(False, travel, reach, out)
+        self.take_side(True, travel, reach, out)
+
+    cdef void take_side(self, bint ahead, double travel, double reach, vector[Landmark]* out) noexcept nogil:
+        cdef multimap[double, Landmark]* side = &self.sides[ahead]
+        while not side.empty() and dereference(side.begin()).first < (travel if ahead else -travel) + reach:
+            out.push_back(dereference(side.begin()).second)
+            move_anchor(&out.back().point, self.drift[ahead], 1)
+            side.erase(side.begin())

@@ -6,6 +6,7 @@ from edgecount.counting._bundle cimport Bundle
 from edgecount.counting._camera cimport Motion
 from edgecount.counting._chart cimport Chart
 from edgecount.counting._corners cimport Corners
+from edgecount.counting._crossing cimport Crossing
 from edgecount.counting._landmark cimport Landmark
 from edgecount.counting._model cimport Camera, Settings
 from edgecount.counting._pose cimport PoseFinder
@@ -21,12 +22,10 @@ cdef class Locator:
     cdef Bundle bundle
     cdef Corners corners
     cdef Scout scout
+    cdef Crossing crossing
 
     cdef Trace last_known
     cdef bint restored              # and no box has come since
-
-    cdef double crop_odometer       # when counted crop last showed
-    cdef int unaided                # frames still to go without flow
 
     cdef int stretch, last_stretch
     cdef bint stretch_announced     # not until it has an object, since most gaps end in the same place
@@ -41,7 +40,6 @@ cdef class Locator:
     cdef long long search_at        # the first frame for the next
 
     cdef void find_camera(self) noexcept nogil
-    cdef void mind_the_scale(self) noexcept nogil
     cdef void locate(self) noexcept nogil
     cdef bint come_to(self) noexcept nogil
     cdef void go_on_from(self, const Trace* trace, const Camera* found) noexcept nogil

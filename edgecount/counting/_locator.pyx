@@ -5,18 +5,15 @@ from libc.math cimport INFINITY, sqrt
 
 from edgecount.counting._bundle cimport STATES
 from edgecount.counting._chart cimport NEW_STRETCH, REJOINED
-from edgecount.counting._model cimport BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, VELOCITY, Camera, square
+from edgecount.counting._model cimport BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, Camera, square
 from edgecount.counting._point cimport move_anchor, variance
+from edgecount.counting._scout cimport ENOUGH_BOXES, SEARCH_EVERY
 
 cdef int NO_SERIAL = -1
-# After this many depths with no crop, the speed is taken as unknown and the boxes steer alone for this many frames.
-cdef double BARE_GROUND = 2.0
-cdef int UNAIDED_FRAMES = 8
 # After longer with no frames, or none of the crop in them, the robot may have stopped or driven on.
 cdef double LONG_GAP_S = 1.0
-# The first pictures after that may be poor, so the search is made again, in one frame of so many.
+# The first pictures after that may be poor, so the search is made again this many times.
 cdef int SEARCHES = 6
-cdef int SEARCH_EVERY = 3
 
 
 @cython.final
@@ -26,6 +23,7 @@ cdef class Locator:
         self.finder = PoseFinder(settings, chart.half_width, chart.half_height)
         self.scout = Scout(chart, self.finder)
         self.corners, self.bundle, self.adrift_archive = Corners(), Bundle(), Archive()
+        self.crossing = Crossing(self.scout, self.bundle, self.corners)
         self.adrift_archive.clear(NO_SERIAL)
         self.bundle.reset(&self.motion.camera)
         self.last_known = self.scout.trace()
@@ -35,37 +33,16 @@ cdef class Locator:
     cdef void find_camera(self) noexcept nogil:
         """Once `corners` and `finder` hold this frame's sightings."""
         self.finder.index.build()
-        self.mind_the_scale()
+        self.crossing.mind_the_scale()
         self.locate()
         self.relocate()
+        self.crossing.mend_the_drift()
         self.motion.settle()
         if self.chart.landmarks.empty() or (self.chart.located and not self.chart.blinded):
             self.last_known = self.scout.trace()
         if not self.stretch_announced:  # ground with no crop on it, such as a turn, was not covered before
             self.motion.least = self.motion.most = self.motion.travel
         self.corners.update(self.motion, self.chart.located)
-
-    cdef void mind_the_scale(self) noexcept nogil:
-        """Flow alone lets the scale drift, and a turn on the headland wrecks it. The next crop's boxes set it anew."""
-        cdef Camera* camera = &self.motion.camera
-        cdef int i, j
-        cdef size_t index
-        cdef bint known = False
-        for index in range(self.chart.landmarks.size()):
-            known |= self.chart.landmarks[index].reported and self.chart.landmarks[index].missed < 10
-        if known:
-            self.crop_odometer = self.chart.odometer
-        elif self.finder.boxes.size() >= 3 and self.chart.odometer - self.crop_odometer > BARE_GROUND:
-            self.crop_odometer, self.unaided = self.chart.odometer, UNAIDED_FRAMES
-            for i in range(VELOCITY, VELOCITY + 3):
-                camera.x[i] = 0
-                for j in range(CAMERA_STATES):
-                    camera.P[i * CAMERA_STATES + j] = camera.P[j * CAMERA_STATES + i] = 0
-                camera.P[i * (CAMERA_STATES + 1)] = (0.3 if i == VELOCITY + 2 else 1.35) / square(self.motion.nearness)
-            self.bundle.reset(camera)
-        if self.unaided:
-            self.unaided -= 1
-            self.corners.corners.clear()
 
     cdef void locate(self) noexcept nogil:
         cdef double shift[CAMERA_STATES]
@@ -116,7 +93,8 @@ cdef class Locator:
             odds = self.finder.vote(&self.motion.camera, shift)
         if self.scout.search(&self.chart.landmarks, &self.last_known, max(odds, 0.0), &found):
             self.go_on_from(&self.last_known, &found)
-        elif not is_sure or (odds < self.settings.relocate_odds and self.chart.blinded and self.finder.boxes.size() >= 4):
+        elif not is_sure or (self.chart.blinded and self.finder.boxes.size() >= ENOUGH_BOXES
+                             and odds < self.settings.relocate_odds):
             self.lose_place(max(unsure, square(0.4)))
             return False
         return True
@@ -167,7 +145,7 @@ cdef class Locator:
         cdef Camera camera = self.motion.camera
         cdef int i
         if self.searches and self.chart.frame >= self.search_at:
-            if self.finder.boxes.size() >= 4 or self.stretch_announced:
+            if self.finder.boxes.size() >= ENOUGH_BOXES or self.stretch_announced:
                 self.searches, self.search_at = self.searches - 1, self.chart.frame + SEARCH_EVERY
             if not self.scout.search(&self.adrift, &self.cast_off_at, 0, &camera):
                 return False
@@ -232,11 +210,14 @@ cdef class Locator:
         """Note a newly counted object, and return its stretch."""
         cdef Landmark* landmark
         cdef size_t i
-        cdef int overdue = 0
+        cdef int overdue = 0, back = 0
         for i in range(self.chart.landmarks.size()):
             landmark = &self.chart.landmarks[i]
-            overdue += landmark.reported and landmark.since_return == 0 and landmark.missed > 0
-        self.chart.doubt += 1 if overdue >= 2 else -min(self.chart.doubt, 0.25)
+            if landmark.reported:
+                overdue += landmark.since_return == 0 and landmark.missed > 0
+                back += landmark.since_return >= 5 and landmark.seen + 1 >= self.chart.frame
+        # Where the old ground ends, new objects come while a few old ones are hidden. But most of those show.
+        self.chart.doubt += 1 if overdue >= max(2, back / 2.0) else -min(self.chart.doubt, 0.25)
         if not self.stretch_announced:
             self.announce_stretch()
         return self.stretch
@@ -252,9 +233,9 @@ cdef class Locator:
         for i in range(self.chart.landmarks.size()):
             landmark = &self.chart.landmarks[i]
             if landmark.since_return >= 0:
-                if landmark.reported:
-                    self.adrift.push_back(landmark[0])
-                if landmark.since_return < 3:
+                if landmark.since_return < 3:  # any other has moved to this row's boxes, and would vote for it
+                    if landmark.reported:
+                        self.adrift.push_back(landmark[0])
                     continue
                 self.chart.last_id += 1
                 landmark.id, landmark.since_return, landmark.recognised = self.chart.last_id, -1, False

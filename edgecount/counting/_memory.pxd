@@ -53,7 +53,7 @@ cdef inline int carry_map(Tape* tape, Chart chart, Locator locator) except -1:
     numbers[:] = [
         &motion.nearness, &motion.travel, &motion.step, &motion.least, &motion.most, &chart.started_s, &chart.odometer,
         &chart.distance, &chart.doubt, &locator.adrift_variance, &locator.adrift_least, &locator.adrift_most,
-        &locator.crop_odometer]
+        &locator.crossing.crop_odometer]
     wholes[:] = [
         &motion.chords, &locator.stretch, &locator.last_stretch, <int*>&locator.stretch_announced,
         &locator.adrift_stretch, &locator.last_serial]

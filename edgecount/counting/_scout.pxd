@@ -9,11 +9,17 @@ from edgecount.counting._model cimport Camera
 from edgecount.counting._pose cimport PoseFinder
 
 
+cdef enum:
+    ENOUGH_BOXES = 4    # to tell a place by
+    SEARCH_EVERY = 3    # frames, while a search goes on
+
+
 cdef struct Trace:
     # The camera, when it last knew its place.
     Camera camera
     Course course
     double nearness, time_s, distance
+    double drift        # if not 0, the camera is about this far from here, however it has driven
 
 
 @cython.final

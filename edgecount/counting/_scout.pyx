@@ -1,4 +1,4 @@
-"""Which landmarks vote on the camera's pose, and the search along the row once it has been blind."""
+"""Which landmarks vote on the camera's pose, and the search along the row for a camera unsure of its place."""
 
 cimport cython
 from libc.math cimport M_PI, exp, fabs, log, sqrt
@@ -38,7 +38,7 @@ cdef class Scout:
 
     cdef Trace trace(self) noexcept nogil:
         return Trace(self.chart.motion.camera, self.chart.motion.course(), self.chart.motion.nearness,
-                     self.chart.clock.now_s, self.chart.distance)
+                     self.chart.clock.now_s, self.chart.distance, 0)
 
     cdef int enlist(self, vector[Landmark]* landmarks, const Camera* camera, double unsure,
                     long long attempt) noexcept nogil:
@@ -78,7 +78,8 @@ cdef class Scout:
             travel = (i - reach) * STEP
             scores[i] = self.try_place(landmarks, trace, travel, found, shift)
             ends[i] = travel + dot(shift + POSITION, trace.course.direction, 3) * trace.nearness
-            scores[i] += log(STEP * density(ends[i], onward)) if reach else 0
+            if reach:
+                scores[i] += log(STEP * (bell(ends[i], trace.drift) if trace.drift else density(ends[i], onward)))
             best = i if scores[i] > scores[best] else best
         for i in range(2 * reach + 1):
             if fabs(ends[i] - ends[best]) > STEP:
@@ -101,6 +102,7 @@ cdef class Scout:
         cdef double unit = 1 / trace.nearness
         cdef double aside = square(ASIDE_SD) + square(VEER_SD * travel) if trace.course.chords else square(SHIFTED_SD)
         cdef int i, j
+        aside += square(0.2 * trace.drift)  # most of the drift is along the row
         camera[0] = trace.camera
         for i in range(3):
             camera.x[POSITION + i] += travel * along[i] * unit
