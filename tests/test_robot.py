@@ -1,5 +1,6 @@
 """What a run tells the rest of the robot, and how it is set up."""
 
+import itertools
 import json
 import os
 import signal
@@ -190,6 +191,23 @@ def test_a_spell_of_bad_pictures_is_marked(clip, kind):
     assert marks_of(images, 0 if kind == "frozen" else 18) == [
         (kind, pytest.approx(18, abs=5), pytest.approx(58, abs=4))
     ] * bool(kind)
+
+
+@pytest.mark.parametrize(
+    ("parts", "colour", "marked"),
+    [
+        pytest.param([np.s_[240:]], (30, 50, 60), True, id="mud"),
+        pytest.param([np.s_[:, :260]], (0, 0, 0), True, id="a finger"),
+        pytest.param([np.s_[:130]], (235, 150, 90), False, id="blue sky"),
+        pytest.param([np.s_[:64], np.s_[-64:]], (0, 0, 0), False, id="black bars"),
+    ],
+)
+def test_a_partly_covered_lens_is_marked_from_its_start(clip, parts, colour, marked):
+    images = [view.image.copy() for view in clip.views]
+    for image, part in itertools.product(images[6:], parts):
+        image[part] = colour
+    last = pytest.approx(len(images), abs=4)
+    assert marks_of(images) == [("obscured", pytest.approx(8, abs=2), last)] * marked
 
 
 @pytest.mark.parametrize("step_px", [64, 250])

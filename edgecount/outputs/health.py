@@ -1,20 +1,19 @@
-"""Noticing pictures in which crop would be missed."""
+"""Spells in which crop would be missed: bad pictures, gaps, and too fast a drive."""
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from edgecount.counting.results import Event
-from edgecount.detection.processing import resize
 from edgecount.outputs.output import Step
+from edgecount.outputs.pictures import PictureJudge
 from edgecount.outputs.schema import Mark
-from edgecount.types import Image, Size
 
 MARKS = {
     "dark": "The picture is dark. Uncover the lens, or add light or exposure.",
     "overexposed": "The picture is burnt out. Shorten the exposure, or shade the lens.",
     "covered": "The lens seems covered. Clear it.",
+    "obscured": "Part of the picture seems blocked. Clear the lens, and keep the robot's frame out of view.",
     "blurred": "The picture is blurred. Clean or focus the lens, shorten the exposure, or slow down.",
     "frozen": "The picture is frozen. Check the camera.",
     "too_fast": "The travel is too fast for the frame rate. Slow down.",
@@ -25,18 +24,6 @@ MARKS = {
 @dataclass(frozen=True)
 class HealthSettings:
     look_every_s: float = 0.1
-    dark_level: float = 75
-    """The brightest cell is darker than this, of 255."""
-    burnt_share: float = 0.5
-    """Of the picture is white. A bright sky fills less."""
-    flat_detail: float = 7
-    """A cell has no detail if its grey levels span less than this over a dozen pixels, on average."""
-    covered_share: float = 0.7
-    """Of the cells have none."""
-    sharpness: float = 0.42
-    """Differences over two pixels, against those over six. It is a third where no fine detail is left."""
-    frozen_change: float = 0.03
-    """The mean change in a pixel. A sensor's noise is far more."""
     fast_step: float = 0.07
     """Of the picture's longer side, in one frame."""
     lost_share: float = 0.75
@@ -51,8 +38,6 @@ class HealthSettings:
     """How long a fault must last to start a spell, and be gone to end it."""
 
 
-SIDE_PX = 512
-CELL_PX = 32
 FLOW_CORNERS = 12
 
 
@@ -60,15 +45,13 @@ class Watch:
     """Keeps a spell for each kind of fault."""
 
     def __init__(self, fps: float, *, moves: bool = True, settings: HealthSettings = HealthSettings()) -> None:
-        """A camera that never `moves` may well look at a bare belt."""
-        self._moves = moves
+        self._moves, self._judge = moves, PictureJudge(moves=moves)
         self._settings, self.gap_s = settings, max(settings.gap_s, settings.gap_frames / fps)
         self._suspected: dict[str, Mark] = {}
         self.spells: dict[str, Mark] = {}
         self._ended: list[Mark] = []
         self._last: tuple[int, float] | None = None
         self._before: Step | None = None
-        self._grey: Image | None = None
         self._looked_s = -np.inf
         self._is_overdue = False
 
@@ -92,9 +75,16 @@ class Watch:
         if 0 <= frame.time_s - self._looked_s < 0.99 * self._settings.look_every_s:
             return events
         self._looked_s = frame.time_s
-        fault = None if frame.image is None else self._judge_picture(frame.image)
+        when, distance = (frame.number, frame.time_s), step.counts.distance or 0
+        fault = None if frame.image is None else self._judge.fault(frame.image, when, distance)
         faults = {fault} if fault else set()
-        if self._moves and before and not gap and fault in (None, "blurred") and self._is_too_fast(before, step):
+        if (
+            self._moves
+            and before
+            and not gap
+            and fault in (None, "blurred", "obscured")
+            and self._is_too_fast(before, step)
+        ):
             faults.add("too_fast")
         return events + self._update(faults, frame.number, frame.time_s)
 
@@ -127,7 +117,8 @@ class Watch:
             if time_s - mark.end_s < settings.start_s or kind in faults
         }
         for kind in faults:
-            mark = self.spells.get(kind) or self._suspected.get(kind) or Mark(kind, frame, frame, time_s, time_s)
+            first, first_s = self._judge.blind_since if kind == "obscured" else (frame, time_s)
+            mark = self.spells.get(kind) or self._suspected.get(kind) or Mark(kind, first, frame, first_s, time_s)
             self._suspected[kind] = mark = mark._replace(last_frame=frame, end_s=time_s)
             if time_s - mark.start_s >= (settings.frozen_s if kind == "frozen" else settings.start_s):
                 events += [] if kind in self.spells else [Event(kind, MARKS[kind])]
@@ -136,30 +127,6 @@ class Watch:
             self._ended.append(self.spells.pop(kind))
             events.append(Event("recovered", f"No longer {kind.replace('_', ' ')}."))
         return events
-
-    def _judge_picture(self, image: Image) -> str | None:
-        settings, before = self._settings, self._grey
-        self._grey = grey = resize(cv2.extractChannel(image, 1), Size.of(image).fit(min(SIDE_PX, max(image.shape))))
-        if min(grey.shape) < CELL_PX:
-            return None
-        cells = grey.shape[1] // CELL_PX, grey.shape[0] // CELL_PX
-        coarse = resize(grey, Size(8 * cells[0], 8 * cells[1]))  # which leaves out most of the sensor's noise
-        if cv2.resize(coarse, cells, interpolation=cv2.INTER_AREA).max() < settings.dark_level:
-            return "dark"
-        if np.count_nonzero(coarse >= 250) > settings.burnt_share * coarse.size:
-            return "overexposed"
-        edges = cv2.morphologyEx(coarse, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        flat = cv2.resize(edges, cells, interpolation=cv2.INTER_AREA) < settings.flat_detail
-        if self._moves and np.count_nonzero(flat) > settings.covered_share * flat.size:
-            return "covered"
-        if before is not None and cv2.norm(before, grey, cv2.NORM_L1) < settings.frozen_change * grey.size:
-            return "frozen"
-        # Motion blurs one direction only, so each is judged alone.
-        for lines in (grey[::4], cv2.transpose(grey)[::4]):
-            near, far = (cv2.norm(lines[:, apart:], lines[:, :-apart]) for apart in (2, 6))
-            if near < settings.sharpness * far:
-                return "blurred"
-        return None
 
     def _is_too_fast(self, before: Step, step: Step) -> bool:
         if before.flow and step.flow and len(before.flow.ids) >= FLOW_CORNERS:

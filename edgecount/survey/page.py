@@ -18,6 +18,7 @@ PROBLEMS = {
     "dark": "Dark picture",
     "overexposed": "Overexposed picture",
     "covered": "Lens covered",
+    "obscured": "Lens partly covered",
     "blurred": "Blurred picture",
     "frozen": "Frozen picture",
     "too_fast": "Travel too fast",
