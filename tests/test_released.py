@@ -2,13 +2,14 @@
 
 import json
 import lzma
+import tarfile
 from pathlib import Path
 
 import numpy as np
 from conftest import RELEASED
 from rows import plant_row, route, write_boxes
 
-from edgecount import Detector
+from edgecount import Detector, Record
 
 
 def test_a_run_record_gives_the_files_that_it_did(cli, released):
@@ -31,6 +32,15 @@ def test_a_record_of_format_2_resumes_with_its_landmarks(cli):
     assert cli.json("report", "row")["frames"] == 95
     summary = cli.json("run", "--detections", "det.txt", "--size", "1280x720", "--fps", 30, "--resume", "--out", "row")
     assert (summary["count"], summary["stretches"], summary["dropped"]) == (50, 1, 0)
+
+
+def test_a_batch_of_format_1_is_not_counted_again(cli):
+    with tarfile.open(RELEASED / "batch-format-1.tar.xz") as files:
+        files.extractall(filter="data")
+    with Record("counted/row") as record:
+        count = len(record.objects())
+    (video,) = cli.json("batch", "videos", "--out", "counted")["videos"]
+    assert count and (video["run"], video["status"], video["count"]) == ("row", "skipped", count)
 
 
 def test_a_model_file_runs(released):
