@@ -102,6 +102,13 @@ def test_a_robot_that_stops_or_drives_on_while_blind_counts_nothing_twice(seed, 
     assert (result.count, {found.stretch for found in result.counted}) == (80, {1})
 
 
+@pytest.mark.parametrize("spacing_m", [1.6, 2.5])
+def test_plants_that_look_alike_and_stand_far_apart_each_count(spacing_m):
+    plant = np.array([[1.0, -0.2, 0.8], [1.1, 0.0, 0.8], [1.2, 0.2, 0.8]])
+    points = np.vstack([plant + np.array([index * spacing_m, 0, 0]) for index in range(6)])
+    assert Result(drive(points, route(0, 6 * spacing_m + 1))).count == 18
+
+
 @pytest.mark.parametrize("dark_frames", [0, 10, 90])
 def test_other_crop_after_a_gap_starts_a_new_stretch(dark_frames):
     first, second = drive(ROW, route(0, 2)), drive(plant_row(60, seed=5), route(2, END_M))

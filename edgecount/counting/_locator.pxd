@@ -25,7 +25,7 @@ cdef class Locator:
     cdef Crossing crossing
 
     cdef Trace last_known
-    cdef bint restored              # and no box has come since
+    cdef bint was_blind             # since then
 
     cdef int stretch, last_stretch
     cdef bint stretch_announced     # not until it has an object, since most gaps end in the same place

@@ -10,7 +10,7 @@ from edgecount.counting._point cimport move_anchor, variance
 from edgecount.counting._scout cimport ENOUGH_BOXES, SEARCH_EVERY
 
 cdef int NO_SERIAL = -1
-# After longer with no frames, or none of the crop in them, the robot may have stopped or driven on.
+# In a longer gap between frames the robot may have stopped or driven on.
 cdef double LONG_GAP_S = 1.0
 # The first pictures after that may be poor, so the search is made again this many times.
 cdef int SEARCHES = 6
@@ -39,7 +39,7 @@ cdef class Locator:
         self.crossing.mend_the_drift()
         self.motion.settle()
         if self.chart.landmarks.empty() or (self.chart.located and not self.chart.blinded):
-            self.last_known = self.scout.trace()
+            self.last_known, self.was_blind = self.scout.trace(), False
         if not self.stretch_announced:  # ground with no crop on it, such as a turn, was not covered before
             self.motion.least = self.motion.most = self.motion.travel
         self.corners.update(self.motion, self.chart.located)
@@ -51,9 +51,10 @@ cdef class Locator:
         self.chart.located = False
         if self.chart.step_s > LONG_GAP_S:  # flow can only have followed look-alikes
             self.corners.forget()
-        if self.restored or self.chart.blinded or self.chart.clock.now_s - self.last_known.time_s > LONG_GAP_S:
-            if self.finder.boxes.size() and not self.come_to():
-                return
+        # Crop that merely left the picture is no reason to search: the next plant may look just the same.
+        self.was_blind |= self.chart.blinded or self.chart.step_s > LONG_GAP_S
+        if self.was_blind and self.finder.boxes.size() and not self.come_to():
+            return
         cdef Camera wide = self.motion.camera
         cdef double wide_odds, unsure = self.motion.travel_variance()
         self.finder.clear_voters()
@@ -85,7 +86,6 @@ cdef class Locator:
         cdef double odds = 0, unsure = self.motion.travel_variance()
         cdef bint is_sure = unsure < square(self.settings.lost_sd)
         cdef Camera found
-        self.restored = False
         self.finder.measure_crowding()
         if is_sure:  # by flow, which may have followed something on the lens
             self.finder.clear_voters()
@@ -109,19 +109,23 @@ cdef class Locator:
 
     cdef void lose_place(self, double unsure) noexcept nogil:
         """Start a new map here. The old one is set adrift, and only a vote of many can bring it back."""
+        cdef Landmark* landmark
         cdef size_t i
+        cdef int vanished = 0  # from inside the picture
         cdef bint counted = not self.chart.archive.empty()
         for i in range(self.chart.landmarks.size()):
             counted |= self.chart.landmarks[i].reported
         if counted:
             self.adrift.clear()
             for i in range(self.chart.landmarks.size()):
-                if self.chart.landmarks[i].reported:
-                    self.chart.report(&self.chart.landmarks[i])
-                    self.chart.landmarks[i].odometer = self.chart.odometer
-                    self.adrift.push_back(self.chart.landmarks[i])
+                landmark = &self.chart.landmarks[i]
+                if landmark.reported:
+                    self.chart.report(landmark)
+                    landmark.odometer = self.chart.odometer
+                    self.adrift.push_back(landmark[0])
+                    vanished += landmark.missed > 3 or landmark.seen + 3 >= self.chart.frame
             self.cast_off(unsure)
-            self.cast_off_at, self.searches = self.last_known, SEARCHES
+            self.cast_off_at, self.searches = self.last_known, SEARCHES * (self.was_blind or vanished >= ENOUGH_BOXES)
         self.adrift_variance = min(self.adrift_variance + unsure, 1.0)
         self.chart.landmarks.clear()
         self.chart.blinded = False

@@ -138,7 +138,7 @@ cdef class Core:
                 if entry.serial == archive.serial and entry.landmark.id not in at_hand:
                     archive.file(&entry)
         self.locator.bundle.reset(&self.motion.camera)
-        self.locator.last_known, self.locator.restored = self.locator.scout.trace(), True
+        self.locator.last_known, self.locator.was_blind = self.locator.scout.trace(), True
 
     def take_news(self):
         """The reports, merges and events since the last call."""
