@@ -13,7 +13,6 @@ from counting import REPORT_SEEDS, SIZE, MapRun, row
 
 from edgecount import Detections
 from edgecount.detection.processing import resize
-from edgecount.evaluation import drive
 from edgecount.evaluation.detector import SimulatedDetector
 from edgecount.evaluation.render import Renderer, true_bolls
 from edgecount.evaluation.scene import SCENES
@@ -73,9 +72,8 @@ def measure_spells(scene):
 
 def measure_backing(job):
     seed, bare_m = job
-    drive.BACK_UP_M = bare_m + 1.7
     changes = {"length_m": (bare_m + 3) / 0.65, "alleys_m": ((2.5, 2.5 + bare_m),), "speed_m_s": 0.7}
-    return error(render(replace(SCENES["backing-up"], seed=seed, **changes)))
+    return error(render(replace(SCENES["backing-up"], seed=seed, back_up_m=bare_m + 1.7, **changes)))
 
 
 def summary(errors):

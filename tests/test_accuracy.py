@@ -51,9 +51,10 @@ def test_flow_carries_the_map_through_an_empty_stretch_and_back():
 
 
 @pytest.mark.parametrize("seed", [1, 4])
-def test_backing_up_across_bare_ground_wider_than_the_picture(seed, monkeypatch):
-    monkeypatch.setattr("edgecount.evaluation.drive.BACK_UP_M", 3.7)
-    scene = Scene(seed=seed, size=SMALL, drive="back_up", length_m=7.7, speed_m_s=0.7, alleys_m=((2.5, 4.5),))
+def test_backing_up_across_bare_ground_wider_than_the_picture(seed):
+    scene = Scene(
+        seed=seed, size=SMALL, drive="back_up", back_up_m=3.7, length_m=7.7, speed_m_s=0.7, alleys_m=((2.5, 4.5),)
+    )
     frames, times, flows, true_count = simulate(scene)
     assert Result(frames, MapCounter(SMALL), times, flows).count == pytest.approx(true_count, rel=0.05)
 

@@ -2,8 +2,8 @@
 
 cimport cython
 
-from edgecount.counting._model cimport BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, VELOCITY, square
-from edgecount.counting._point cimport move_anchor, variance
+from edgecount.counting._model cimport CAMERA_STATES, POSITION, SHAKE, VELOCITY, square
+from edgecount.counting._point cimport move_to_other_map, turn_bearing
 from edgecount.counting._scout cimport ENOUGH_BOXES, SEARCH_EVERY, Trace
 
 # Lengths are in depths of the crop.
@@ -72,23 +72,23 @@ cdef class Crossing:
     cdef void move_to(self, const Camera* found, bint forward) noexcept nogil:
         """Move the camera, and with it all but the crop that is still awaited."""
         cdef double shift[3]
+        cdef double turn[3]
         cdef Camera* camera = &self.motion.camera
         cdef Landmark* landmark
         cdef double speed_sd = 0.2 * self.motion.speed() / self.motion.nearness  # the scale has drifted too
         cdef size_t i
         for i in range(3):
             shift[i] = found.x[POSITION + i] - camera.x[POSITION + i]
+            turn[i] = found.x[SHAKE + i] - camera.x[SHAKE + i]
             camera.P[(VELOCITY + i) * (CAMERA_STATES + 1)] += square(speed_sd)
         self.motion.jump(shift)
         self.chart.archive.shift(not forward, shift)
         for i in range(self.chart.landmarks.size()):
             landmark = &self.chart.landmarks[i]
             if landmark.since_return != 0:
-                move_anchor(&landmark.point, shift, 1)
-                variance(&landmark.point, NEARNESS)[0] += square(0.15 * landmark.point.x[NEARNESS])
+                move_to_other_map(&landmark.point, shift)
             else:
-                landmark.point.x[BEARING] += found.x[SHAKE + 1] - camera.x[SHAKE + 1]
-                landmark.point.x[BEARING + 1] -= found.x[SHAKE] - camera.x[SHAKE]
+                turn_bearing(&landmark.point, turn)
         self.corners.forget()
         self.bundle.reset(camera)
         self.chart.doubt = 0

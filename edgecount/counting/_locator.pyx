@@ -5,8 +5,8 @@ from libc.math cimport INFINITY, sqrt
 
 from edgecount.counting._bundle cimport STATES
 from edgecount.counting._chart cimport NEW_STRETCH, REJOINED
-from edgecount.counting._model cimport BEARING, CAMERA_STATES, NEARNESS, POSITION, SHAKE, Camera, square
-from edgecount.counting._point cimport move_anchor, variance
+from edgecount.counting._model cimport CAMERA_STATES, POSITION, SHAKE, Camera, square
+from edgecount.counting._point cimport move_to_other_map, turn_bearing
 from edgecount.counting._scout cimport ENOUGH_BOXES, SEARCH_EVERY
 
 cdef int NO_SERIAL = -1
@@ -184,13 +184,11 @@ cdef class Locator:
         self.corners.move(shift + POSITION)
         for i in range(self.chart.landmarks.size()):
             landmark = &self.chart.landmarks[i]
-            move_anchor(&landmark.point, shift + POSITION, 1)
-            variance(&landmark.point, NEARNESS)[0] += square(0.15 * landmark.point.x[NEARNESS])  # the scales may differ
+            move_to_other_map(&landmark.point, shift + POSITION)
             landmark.stretch = self.adrift_stretch
         for i in range(self.adrift.size()):
             landmark = &self.adrift[i]
-            landmark.point.x[BEARING] += shift[SHAKE + 1]
-            landmark.point.x[BEARING + 1] -= shift[SHAKE]
+            turn_bearing(&landmark.point, shift + SHAKE)
             since_return = landmark.since_return
             self.chart.wake(landmark)
             landmark.since_return = min(since_return, 0)  # crop that never left the picture is no sign of a turn

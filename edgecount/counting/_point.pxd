@@ -131,3 +131,15 @@ cdef inline void learn_noise(Noise* noise, const Point* point, const View* view,
         return
     noise.jitter = min(max(noise.jitter * (1 + rate * (min(surprise, 4.0) - 0.85)), 4e-4), 0.02)
     noise.sway = min(max(noise.sway + 3 * rate * (min(1.03 * sway, 6 * noise.sway) - noise.sway), 1e-3), 0.25)
+
+
+cdef inline void move_to_other_map(Point* point, const double* shift) noexcept nogil:
+    """Its depth grows less sure, since the two maps' scales may differ."""
+    move_anchor(point, shift, 1)
+    variance(point, NEARNESS)[0] += square(0.15 * point.x[NEARNESS])
+
+
+cdef inline void turn_bearing(Point* point, const double* turn) noexcept nogil:
+    """Make it show where it would if the camera's shake had changed by `turn`."""
+    point.x[BEARING] += turn[1]
+    point.x[BEARING + 1] -= turn[0]

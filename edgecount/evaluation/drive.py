@@ -15,8 +15,6 @@ from edgecount.types import Floats
 
 CAMERA_HEIGHT_M = 0.55
 OVERHEAD_HEIGHT_M = 1.35
-BACK_UP_M = 2.4
-"""Over two frame widths at the default distance."""
 TURN_S = 4.0
 
 
@@ -92,7 +90,7 @@ def _route(scene: Scene, rng: np.random.Generator) -> Iterator[tuple[float, floa
         if scene.drive == "stop_and_go" and time_s > switch_s:
             paused, switch_s = not paused, time_s + rng.uniform(1, 3)
         if not turned and scene.drive == "back_up" and along_m > 0.65 * scene.length_m:
-            turned, reverse_to_m = True, along_m - BACK_UP_M
+            turned, reverse_to_m = True, along_m - scene.back_up_m
         if not turned and scene.drive == "headland" and along_m > 0.5 * scene.length_m:
             # A whole turn on the spot, against the travel: in the picture it looks like backing up.
             turned = True

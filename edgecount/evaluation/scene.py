@@ -41,6 +41,8 @@ class Scene:
     """How often a run of 2 to 14 frames is lost."""
     covered_s: tuple[float, float] | None = None
     """When the lens is covered: from, to."""
+    back_up_m: float = 2.4
+    """How far the `back_up` drive reverses: over two frame widths at the default distance."""
 
 
 SCENES = {
